@@ -1,0 +1,115 @@
+"""Opens and closes connections, with the settings that make commits durable."""
+
+import os
+import random
+import threading
+import time
+from pathlib import Path
+
+import apsw
+
+from hardwon.db import format, guard
+from hardwon.errors import ReadOnlyError, StorageError
+
+IN_MEMORY = ":memory:"
+# Earlier versions can lose a commit when the write-ahead log is reset.
+OLDEST_SQLITE = (3, 51, 3)
+# Holds five 384-dimension vectors with little waste, where 4,096 bytes hold two.
+PAGE_SIZE = 8192
+
+opening = threading.RLock()
+"""Held while a descriptor of a store is opened or closed outside SQLite's knowledge."""
+
+
+def pause() -> None:
+    """Short, uneven waits give every writer a chance, where SQLite's back-off starves some."""
+    time.sleep(_jitter.uniform(0.0002, 0.002))
+
+
+_jitter = random.SystemRandom()
+
+
+class Connection:
+    """One checked and guarded SQLite connection."""
+
+    def __init__(self, path: str, timeout: float, vfs: str | None = None) -> None:
+        if tuple(map(int, apsw.sqlite_lib_version().split("."))) < OLDEST_SQLITE:
+            raise StorageError(f"SQLite {apsw.sqlite_lib_version()} can lose commits: upgrade apsw")
+        self.patient = True
+        self._timeout = timeout
+        self._busy_since = 0.0
+        self._guard: guard.Guard | None = None
+        if path != IN_MEMORY:
+            _create_privately(Path(path))
+        self.sqlite = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE, vfs=vfs)
+        try:
+            self._prepare(path)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with opening:
+            held, self._guard = self._guard, None
+            if held:
+                held.unlock()
+            try:
+                self.sqlite.close()
+            finally:
+                if held:
+                    held.release()
+
+    def _prepare(self, path: str) -> None:
+        sqlite = self.sqlite
+        sqlite.set_busy_handler(self._keep_waiting)
+        # Closing a file that turns out not to be ours must not fold its log into it.
+        sqlite.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(os.path.exists(f"{path}-wal")))
+        version = format.stored_format(sqlite, path)
+        sqlite.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+        sqlite.execute(
+            f"PRAGMA page_size = {PAGE_SIZE}; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;"
+            "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864"
+        ).fetchall()
+        if path != IN_MEMORY and not sqlite.readonly("main"):
+            self._use_write_ahead_log(path)
+        if version < format.FORMAT:
+            format.bring_up_to_date(sqlite, path)
+        if path != IN_MEMORY:
+            sqlite.pragma("user_version")  # A read opens the shared-memory file.
+            with opening:
+                self._guard = guard.hold(sqlite.filename)
+
+    def _use_write_ahead_log(self, path: str) -> None:
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                mode = self.sqlite.execute("PRAGMA journal_mode = WAL").get
+                break
+            except apsw.BusyError:
+                # Processes that create a store together get this without the busy handler.
+                if time.monotonic() > deadline:
+                    raise
+                pause()
+        if mode != "wal":
+            raise StorageError(f"the file system of {path} cannot hold a write-ahead log")
+
+    def _keep_waiting(self, earlier_calls: int) -> bool:
+        if not earlier_calls:
+            self._busy_since = time.monotonic()
+        if not self.patient or time.monotonic() - self._busy_since > self._timeout:
+            return False
+        pause()
+        return True
+
+
+def _create_privately(path: Path) -> None:
+    """SQLite would make the file world-readable. Its side files copy the mode given here."""
+    with opening:
+        try:
+            if not path.exists():
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path.touch(mode=0o600)
+        except OSError as error:
+            kind = ReadOnlyError if isinstance(error, PermissionError) else StorageError
+            raise kind(f"cannot create {path}: {error.strerror}") from error

@@ -1,0 +1,253 @@
+"""Statements and transactions on a store, safe across threads and forks."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import apsw
+
+from hardwon.db import connection, forking
+from hardwon.db.connection import IN_MEMORY, Connection
+from hardwon.db.failures import translate
+from hardwon.errors import BusyError, ClosedError, InputError, StorageError
+
+Row: TypeAlias = tuple[Any, ...]
+Callback: TypeAlias = Callable[[], object]
+
+
+class Database:
+    """One handle on a store. Its threads take turns through `lock`, which a transaction holds."""
+
+    def __init__(self, path: str, timeout: float = 60.0, vfs: str | None = None) -> None:
+        self.path = path if path == IN_MEMORY else os.path.realpath(path)
+        self.lock = threading.RLock()
+        self.closed = False
+        self._timeout = timeout
+        self._vfs = vfs
+        self._connection: Connection | None = None
+        self._cursor: apsw.Cursor | None = None
+        self._reading = False
+        self._write_depth = 0
+        self._own_changes = 0
+        self._after_commit: list[Callback] = []
+        self._on_rollback: list[Callback] = []
+        forking.watch(self)
+        with self.native():
+            pass
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """The rows of a query, or of a `RETURNING` statement inside `write`."""
+        with self.lock:
+            try:
+                return (self._cursor or self._connect()).execute(sql, parameters).fetchall()
+            except apsw.Error as error:
+                raise self._failure(error) from error
+
+    def row(self, sql: str, parameters: Sequence[Any] = ()) -> Row | None:
+        rows = self.rows(sql, parameters)
+        return rows[0] if rows else None
+
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        return [row[0] for row in self.rows(sql, parameters)]
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+        """Write, in the open transaction or one of its own. Gives the number of rows changed."""
+        with self.lock:
+            if self._write_depth:
+                self.rows(sql, parameters)
+                assert self._connection
+                return self._connection.sqlite.changes()
+        with self.write():
+            return self.execute(sql, parameters)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.lock:
+            if self._write_depth:
+                with self.native() as sqlite:
+                    sqlite.executemany(sql, rows)  # type: ignore[arg-type]
+                return
+        with self.write():
+            self.execute_many(sql, rows)
+
+    def version(self) -> int:
+        """Stays the same only while no transaction, here or elsewhere, has changed the store.
+
+        Inside `write` it is new on every call. Compare it for equality alone.
+        """
+        with self.lock:
+            if self._write_depth:
+                self._own_changes += 1
+            return int(self.rows("PRAGMA data_version")[0][0]) + (self._own_changes << 32)
+
+    @property
+    def writing(self) -> bool:
+        """Whether the calling thread is inside `write`."""
+        with self.lock:
+            return self._write_depth > 0
+
+    @property
+    def read_only(self) -> bool:
+        with self.native() as sqlite:
+            return sqlite.readonly("main")
+
+    @contextmanager
+    def read(self) -> Iterator[None]:
+        """Several queries that see one state of the store. It must not contain a `write`."""
+        with self.lock:
+            if self._reading or self._write_depth:
+                yield
+                return
+            self.rows("BEGIN")
+            self._reading = True
+            try:
+                yield
+            finally:
+                self._reading = False
+                self._roll_back("ROLLBACK")
+
+    @contextmanager
+    def write(self, *, wait: bool = True) -> Iterator[None]:
+        """All or nothing. A nested one that fails undoes its own part only."""
+        self._begin(self._timeout if wait else 0)
+        outermost = self._write_depth == 0
+        earlier_callbacks = len(self._after_commit)
+        committed: list[Callback] = []
+        try:
+            self._write_depth += 1
+            yield
+            self.rows("COMMIT" if outermost else "RELEASE nested")
+            if outermost:
+                committed, self._after_commit, self._on_rollback = self._after_commit, [], []
+        except BaseException:
+            del self._after_commit[earlier_callbacks:]
+            for callback in self._on_rollback:
+                callback()
+            if outermost:
+                self._on_rollback = []
+            self._roll_back("ROLLBACK" if outermost else "ROLLBACK TO nested; RELEASE nested")
+            raise
+        finally:
+            self._write_depth -= 1
+            self._own_changes += 1
+            self.lock.release()
+        for callback in committed:
+            callback()
+
+    def after_commit(self, callback: Callback) -> None:
+        """Run once the outermost `write` has committed, or now if none is open."""
+        with self.lock:
+            if self._write_depth:
+                if callback not in self._after_commit:
+                    self._after_commit.append(callback)
+                return
+        callback()
+
+    def on_rollback(self, callback: Callback) -> None:
+        """Run if any part of the open `write` is undone: for caches of uncommitted rows."""
+        with self.lock:
+            if self._write_depth and callback not in self._on_rollback:
+                self._on_rollback.append(callback)
+
+    def give_way(self) -> None:
+        """Call between the transactions of a long job, so that waiting writers get a turn."""
+        if not self.writing:
+            time.sleep(0.004)
+
+    @contextmanager
+    def native(self) -> Iterator[apsw.Connection]:
+        """The APSW connection, for the other modules of this folder."""
+        with self.lock:
+            try:
+                yield (self._cursor or self._connect()).connection
+            except apsw.Error as error:
+                raise self._failure(error) from error
+
+    def close(self) -> None:
+        with self.lock:
+            self.closed = True
+            self._disconnect()
+
+    def suspend(self) -> bool:
+        """Close the connection until it is next needed, and say whether that was possible."""
+        if self._reading or self._write_depth:
+            return False
+        if self.path != IN_MEMORY:
+            self._disconnect()
+        return True
+
+    def abandon(self) -> Connection | None:
+        """In a forked child, give up the parent's connection without touching it."""
+        inherited, self._connection, self._cursor = self._connection, None, None
+        if inherited:
+            self._finalizer.detach()
+        return inherited
+
+    def _connect(self) -> apsw.Cursor:
+        if self.closed:
+            raise ClosedError(f"{self.path} has been closed")
+        forking.check_usable(self.path)
+        if self._connection:
+            raise StorageError(f"{self.path}: an earlier failure undid this whole transaction")
+        self._connection = Connection(self.path, self._timeout, self._vfs)
+        self._finalizer = weakref.finalize(self, self._connection.close)
+        self._finalizer.atexit = False
+        self._cursor = self._connection.sqlite.cursor()
+        self._own_changes += 1
+        return self._cursor
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection = self._cursor = None
+            self._finalizer()
+
+    def _begin(self, timeout: float) -> None:
+        """Start a write, and return with `lock` held. Waiting leaves other threads free to read."""
+        deadline = time.monotonic() + timeout
+        while True:
+            self.lock.acquire()
+            try:
+                return self._try_to_begin()
+            except BaseException as error:
+                self.lock.release()
+                if not isinstance(error, BusyError) or time.monotonic() >= deadline:
+                    raise
+            connection.pause()
+
+    def _try_to_begin(self) -> None:
+        if self._write_depth:
+            self.rows("SAVEPOINT nested")
+            return
+        if self._reading:
+            raise InputError("the store cannot be written from inside a read of it")
+        with self.native() as sqlite:
+            assert self._connection
+            self._connection.patient = False
+            try:
+                sqlite.execute("BEGIN IMMEDIATE")
+            finally:
+                self._connection.patient = True
+
+    def _roll_back(self, sql: str) -> None:
+        if not self._connection:
+            return
+        sqlite = self._connection.sqlite
+        if self._write_depth <= 1:
+            self._cursor = sqlite.cursor()
+        if sqlite.in_transaction:
+            self.rows(sql)
+
+    def _failure(self, error: apsw.Error) -> Exception:
+        # After a full disk or an I/O error SQLite may have ended the transaction by itself.
+        # Without a cursor, a caller who goes on gets an error, and does not commit the rest.
+        if self._write_depth and self._connection and not self._connection.sqlite.in_transaction:
+            self._cursor = None
+        return translate(error, self.path)

@@ -1,0 +1,117 @@
+"""A BM25 keyword index, on FTS5's built-in tokenizers so that stock SQLite can read the file."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from hardwon.db.database import Database, Row
+
+# Scripts that put no spaces between words: Thai to Myanmar, Khmer, kana, Han and Hangul.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+)
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+_SIGNED_NAME = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?![A-Za-z+#])")
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+_SPLITS_A_WORD = re.compile(r"[!-/:-@\[-`{-~\u2010-\u2027]+")
+# Erasing in place costs a page rewrite for each word; past this share, one merge is cheaper.
+_SHARE_WORTH_A_MERGE = 0.02
+
+
+def phrases(query: str) -> list[str]:
+    """What to look for, each once. `payment-service` gives itself and both of its words."""
+    found: list[str] = []
+    for word in _normalized(query).lower().replace("\0", " ").split():
+        for position, piece in enumerate(_UNSPACED_RUN.split(word)):
+            if position % 2:
+                found += [" ".join(piece[at : at + 2]) for at in range(max(1, len(piece) - 1))]
+                continue
+            words = [part for part in _SPLITS_A_WORD.split(piece) if _LETTER_OR_DIGIT.search(part)]
+            if len(words) > 1:
+                found.append(" ".join(words))
+                words = [part for part in words if len(part) > 1]
+            found += words
+    return list(dict.fromkeys(found))
+
+
+class FullText:
+    """The words of texts that are kept elsewhere, under integer keys."""
+
+    def __init__(self, db: Database, number: int) -> None:
+        self._db = db
+        self._table = f"words_{number:d}"
+
+    def create(self) -> None:
+        self._db.execute(
+            f"CREATE VIRTUAL TABLE {self._table} USING fts5(text, content='', "
+            "tokenize=\"porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'\")"
+        )
+        self._set("secure-delete", 1)
+
+    def drop(self) -> None:
+        self._db.execute(f"DROP TABLE {self._table}")
+
+    def add(self, texts: Sequence[Row]) -> None:
+        """Takes (key, text) pairs."""
+        self._db.execute_many(
+            f"INSERT INTO {self._table} (rowid, text) VALUES (?, ?)",
+            [(key, _segmented(text)) for key, text in texts],
+        )
+
+    def remove(self, texts: Sequence[Row], size: int) -> None:
+        """Takes the pairs as they were added, and about how many the index holds."""
+        merge = len(texts) > max(50, size * _SHARE_WORTH_A_MERGE)
+        if merge:
+            self._set("secure-delete", 0)
+        self._db.execute_many(
+            f"INSERT INTO {self._table} ({self._table}, rowid, text) VALUES ('delete', ?, ?)",
+            [(key, _segmented(text)) for key, text in sorted(texts)],
+        )
+        if merge:
+            self.merge()
+            self._set("secure-delete", 1)
+
+    def merge(self) -> None:
+        self._db.execute(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")
+
+    def count(self, phrase: str, limit: int) -> int:
+        """How many texts hold the phrase, counting no further than `limit`."""
+        return int(
+            self._db.value(
+                f"SELECT count(*) FROM (SELECT 1 FROM {self._table}(?) LIMIT ?)",
+                (_quoted(phrase), limit),
+            )
+        )
+
+    def scores(self, wanted: Sequence[str]) -> list[Row]:
+        """(key, BM25 score) for every text that holds any of the phrases, in order of key."""
+        return self._db.rows(
+            f"SELECT rowid, -bm25({self._table}) FROM {self._table}(?)",
+            (" OR ".join(map(_quoted, wanted)),),
+        )
+
+    def _set(self, option: str, value: int) -> None:
+        self._db.execute(
+            f"INSERT INTO {self._table} ({self._table}, rank) VALUES (?, ?)", (option, value)
+        )
+
+
+def _normalized(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+    if "++" in text or "#" in text:
+        # The tokenizer drops signs, which would make one word of C, C++ and C#.
+        text = _SIGNED_NAME.sub(lambda sign: "sharp " if sign[0] == "#" else "plusplus ", text)
+    return text
+
+
+def _segmented(text: str) -> str:
+    """Each character of an unspaced script becomes a word, so that phrases find any run of them."""
+    text = _normalized(text)
+    return text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
+
+
+def _quoted(phrase: str) -> str:
+    return '"' + phrase.replace('"', '""') + '"'

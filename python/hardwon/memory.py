@@ -1,0 +1,215 @@
+"""Opens the file, and builds and connects every part. Each part is imported on first use."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from hardwon.db import Database
+from hardwon.embedding.embedder import Embedder, check_embedder, load_embedder
+from hardwon.errors import InputError, InputTypeError, MissingFileError
+from hardwon.parts import Context, Part
+from hardwon.values import check_number
+
+if TYPE_CHECKING:
+    from hardwon.bank import Bank
+    from hardwon.code import CodeGraph
+    from hardwon.collections import Collection, Collections
+    from hardwon.dreams import Dreams
+    from hardwon.experiences import Experiences
+    from hardwon.feedback import Feedback
+    from hardwon.healing import Healing
+    from hardwon.kv import KeyValue
+    from hardwon.planning import Planner
+    from hardwon.qlearning import QLearners
+    from hardwon.query import QueryHit
+    from hardwon.recovery import Recovery
+    from hardwon.routing import Router
+    from hardwon.runs import Runs
+    from hardwon.swarm import Swarm
+
+DEFAULT_PATH = os.path.join(".hardwon", "memory.db")
+PARTS = (
+    *("kv", "bank", "experiences", "qlearner", "router", "feedback"),
+    *("dreams", "code", "planner", "swarm", "healing", "recovery"),
+)
+
+
+def store_path(path: str | os.PathLike[str] | None = None) -> str:
+    """The path given, else $HARDWON_DB, else `.hardwon/memory.db`."""
+    if path is None:
+        path = os.environ.get("HARDWON_DB") or DEFAULT_PATH
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"the store's path must be a string or a Path, not {path!r}")
+    if not os.fspath(path).strip() or "\0" in os.fspath(path):
+        raise InputError(f"{path!r} is not a path; pass ':memory:' for a store that is not saved")
+    return os.path.expanduser(path)
+
+
+def open(
+    path: str | os.PathLike[str] | None = None,
+    embedder: Embedder | None = None,
+    *,
+    create: bool = True,
+    timeout: float = 60.0,
+    clock: Callable[[], float] = time.time,
+    seed: int | None = None,
+) -> Memory:
+    """Open the store at `path`, making it if need be.
+
+    `timeout` is how many seconds a write waits for other writers. `clock` gives the time, and
+    `seed` makes exploration repeatable.
+    """
+    path = store_path(path)
+    given = None if embedder is None else check_embedder(embedder)
+    if not create and path != ":memory:" and not os.path.exists(path):
+        raise MissingFileError(f"there is no store at {path}")
+    db = Database(path, check_number(timeout, "timeout", 0))
+    context = Context(db, clock, random.Random(seed), lambda: given or load_embedder())
+    if given is not None:
+        # The default embedder is checked when it is first needed: keys and status work without.
+        with ExitStack() as on_failure:
+            on_failure.callback(db.close)
+            context.embeddings.check()
+            on_failure.pop_all()
+    return Memory(context)
+
+
+class Memory:
+    """An open store. Threads may share it, and it stays usable in a forked child."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<hardwon.Memory {self.path!r}>"
+
+    @property
+    def path(self) -> str:
+        return self._context.db.path
+
+    def close(self) -> None:
+        if self._context.db.closed:
+            return
+        with ExitStack() as closing:
+            closing.callback(self._context.close)
+            for name in PARTS:
+                if name in vars(self):
+                    closing.callback(getattr(self, name)._close)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Everything inside is stored together or not at all. Other writers wait meanwhile."""
+        return self._context.db.write()
+
+    def collection(self, name: str, metric: str | None = None) -> Collection:
+        """The named collection, made at its first `put`, with cosine unless `metric` is given."""
+        return self.collections.open(name, metric)
+
+    def query(
+        self, text: str, k: int = 10, *, sources: Sequence[str] | None = None
+    ) -> list[QueryHit]:
+        """One ranking over keys, patterns, experiences and collections, with secrets masked."""
+        from hardwon.query import query
+
+        parts = {"kv": self.kv, "pattern": self.bank, "experience": self.experiences}
+        return query(self._context, parts, text, k, sources)
+
+    @property
+    def collections(self) -> Collections:
+        return self._context.collections
+
+    @cached_property
+    def kv(self) -> KeyValue:
+        from hardwon.kv import KeyValue
+
+        return KeyValue(self._context)
+
+    @cached_property
+    def bank(self) -> Bank:
+        from hardwon.bank import Bank
+
+        return Bank(self._context)
+
+    @cached_property
+    def experiences(self) -> Experiences:
+        from hardwon.experiences import Experiences
+
+        return Experiences(self._context)
+
+    @cached_property
+    def task(self) -> Runs:
+        """`with mem.task(text) as run:` recalls for a task, and learns from how it goes."""
+        from hardwon.runs import Runs
+
+        return Runs(self._context, self.bank, self.experiences)
+
+    @cached_property
+    def qlearner(self) -> QLearners:
+        """`mem.qlearner(agent)` gives that agent's learner."""
+        from hardwon.qlearning import QLearners
+
+        return QLearners(self._context, bank=lambda: self.bank)
+
+    @cached_property
+    def router(self) -> Router:
+        from hardwon.routing import Router
+
+        return Router(self._context)
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        from hardwon.feedback import Feedback
+
+        return Feedback(self._context, self.router, bank=lambda: self.bank, code=lambda: self.code)
+
+    @cached_property
+    def dreams(self) -> Dreams:
+        from hardwon.dreams import Dreams
+
+        return Dreams(self._context, self.bank, self.experiences, self.feedback)
+
+    @cached_property
+    def code(self) -> CodeGraph:
+        from hardwon.code import CodeGraph
+
+        return CodeGraph(self._context)
+
+    @cached_property
+    def planner(self) -> Planner:
+        from hardwon.planning import Planner
+
+        return Planner(self._context, bank=lambda: self.bank)
+
+    @cached_property
+    def swarm(self) -> Swarm:
+        from hardwon.swarm import Swarm
+
+        return Swarm(self._context)
+
+    @cached_property
+    def healing(self) -> Healing:
+        """The loop that watches the swarm and repairs it."""
+        from hardwon.healing import Healing
+
+        return Healing(self._context, self.swarm, self.qlearner)
+
+    @cached_property
+    def recovery(self) -> Recovery:
+        """Runs test and build commands, and recovers from failures of their environment."""
+        from hardwon.recovery import Recovery
+
+        return Recovery(self._context, self.bank, self.feedback)
+
+    def _parts(self) -> dict[str, Part]:
+        return {name: getattr(self, name) for name in PARTS}
