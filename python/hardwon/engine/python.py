@@ -26,7 +26,7 @@ from hardwon.engine.locks import IndexLock
 from hardwon.engine.usearch_graph import Graph, SavedGraph
 from hardwon.errors import DamagedError, InputError, NotFoundError
 
-__all__ = ["LAYOUT", "load_index", "new_index", "pairwise", "restore_index"]
+__all__ = ["LAYOUT", "kernel", "load_index", "new_index", "pairwise", "restore_index"]
 
 LAYOUT = 1
 # Below this many vectors a scan takes milliseconds, and is exact.
@@ -306,3 +306,7 @@ def restore_index(
             raise DamagedError("the index snapshot holds other keys than the vectors")
     index.add(keys, vectors)
     return index
+
+
+def kernel() -> str:
+    return "numpy"
