@@ -1,0 +1,195 @@
+"""Recalls patterns, and learns from how they do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from hardwon.bank import drafts
+from hardwon.bank.drafts import check_names, check_reward, clean_text, wording_key
+from hardwon.bank.records import Credit, Match, Pattern, Recall, Recommendation
+from hardwon.bank.shelf import Shelf
+from hardwon.bank.tables import Task
+from hardwon.errors import InputError, NotFoundError
+from hardwon.parts import Candidate
+from hardwon.values import check_count, check_name, check_number, new_id
+
+if TYPE_CHECKING:
+    from hardwon.bank.ranking import Ranked, Ranking
+    from hardwon.engine.contract import Vectors
+
+RELEVANCE_FLOOR = 0.2
+NEAREST = 20
+FARTHEST = 320
+
+
+class Bank(Shelf):
+    """Strategies with the tasks that they were learned on: `mem.bank`."""
+
+    def recall(
+        self,
+        task: str,
+        k: int = 3,
+        category: str | None = None,
+        *,
+        tags: Sequence[str] = (),
+        min_similarity: float = RELEVANCE_FLOOR,
+    ) -> Recall:
+        """Up to `k` strategies for a task, and up to `k` pitfalls. Pass its id to `feedback`."""
+        task, k = clean_text(task, "task"), check_count(k, "k", 1)
+        where, floor = _filter(category, tags), _floor(min_similarity)
+        vector = self._context.embeddings.query(task)
+        ranking, id = self._rank(vector, k, where, floor), new_id()
+        advice, pitfalls = ranking.advice[:k], ranking.pitfalls[:k]
+        if not self._db.read_only:
+            scores, now = {each.id: each.score for each in advice}, self._context.clock()
+            with self._db.write():
+                self._recalls.add(id, self._evidence.task(task, vector), scores, now)
+                self._patterns.mark_used(scores, now)
+        return Recall(id, task, self._matches(advice), self._matches(pitfalls))
+
+    def feedback(
+        self,
+        recall_id: str,
+        success: bool | None = None,
+        *,
+        reward: float | None = None,
+        used: str | Iterable[str | Match | Pattern] | None = None,
+    ) -> Credit:
+        """Say how a recall's task went. Only the first report on a recall counts.
+
+        Each match named in `used` gets the whole outcome. Without `used`, the matches share it
+        by their weight.
+        """
+        from hardwon.bank.ranking import shares
+
+        value, followed = check_reward(success, reward), None if used is None else _ids(used)
+        with self._db.write():
+            logged = self._recalls.get(check_name(recall_id, "recall_id"))
+            if logged is None:
+                raise NotFoundError(f"there is no recall {recall_id!r}, or it has left the log")
+            if logged.reward is not None:
+                return Credit(logged.reward, logged.credited, counted=False)
+            if strangers := [id for id in followed or () if id not in logged.shown]:
+                raise InputError(
+                    f"pattern {strangers[0]!r} was not a match of this recall; `credit` takes any"
+                )
+            due = shares(logged.shown) if followed is None else dict.fromkeys(followed, 1.0)
+            credited = self._evidence.record(due, logged.task, value, self._context.clock())
+            self._recalls.answer(recall_id, value, credited)
+        return Credit(value, credited, counted=True)
+
+    def credit(
+        self,
+        ids: str | Iterable[str | Match | Pattern],
+        task: str | None = None,
+        success: bool | None = None,
+        *,
+        reward: float | None = None,
+    ) -> Credit:
+        """Give patterns an outcome with no recall: on `task`, or else on their own tasks."""
+        value, wanted = check_reward(success, reward), _ids(ids)
+        on = Task() if task is None else self._evidence.task(clean_text(task, "task"))
+        with self._db.write():
+            self._require(wanted)
+            due = dict.fromkeys(wanted, 1.0)
+            return Credit(value, self._evidence.record(due, on, value, self._context.clock()), True)
+
+    def recommend(
+        self,
+        task: str | None = None,
+        category: str | None = None,
+        *,
+        time_weight: float = 0.1,
+        token_weight: float = 0.1,
+        min_similarity: float = RELEVANCE_FLOOR,
+    ) -> Recommendation | None:
+        """The strategy with the best record for a task, a category or both, if any works.
+
+        A weight is the part of its score that the slowest, or the dearest, strategy loses.
+        """
+        from hardwon.bank import recommending
+
+        if task is None and category is None:
+            raise InputError("give a task, a category or both")
+        time_weight = check_number(time_weight, "time_weight", 0, 1)
+        token_weight = check_number(token_weight, "token_weight", 0, 1)
+        if task is None:
+            groups: dict[int, list[Pattern]] = {}
+            for pattern in self.list(category):
+                groups.setdefault(wording_key(pattern.strategy), []).append(pattern)
+            records = [recommending.pooled(group) for group in groups.values()]
+        else:
+            vector = self._context.embeddings.query(clean_text(task, "task"))
+            advice = self._rank(vector, 1, _filter(category, ()), _floor(min_similarity)).advice
+            records = [
+                recommending.for_task(ranked, [*found.values()])
+                for ranked in advice
+                if (found := self._patterns.get([ranked.id, *ranked.agreeing], self._context.clock()))
+            ]
+        return recommending.recommend(records, time_weight, token_weight)
+
+    def _rank(self, vector: Vectors, k: int, where: dict[str, Any] | None, floor: float) -> Ranking:
+        import numpy as np
+
+        from hardwon.bank.ranking import Ranking, rank
+
+        reach = max(NEAREST, 2 * k)
+        while True:
+            hits = self._index.search(vector, reach, where, min_score=floor)
+            with self._db.read():
+                facts = self._patterns.ranking_facts([hit.id for hit in hits])
+                ids = [hit.id for hit in hits if hit.id in facts]
+                if not ids:
+                    return Ranking([], [])
+                similarity = np.array([hit.score for hit in hits if hit.id in facts])
+                seen = self._evidence.observe(ids, similarity, vector)
+            ranking = rank(ids, similarity, [facts[id] for id in ids], seen, self._context.clock())
+            # Pitfalls must not crowd out the advice behind them.
+            if ranking.advice or len(hits) < reach or reach >= FARTHEST:
+                return ranking
+            reach *= 4
+
+    def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
+        if not ranked:
+            return []
+        patterns = self._patterns.get([each.id for each in ranked], self._context.clock())
+        return [each.match(patterns[each.id]) for each in ranked if each.id in patterns]
+
+    def _candidates(self, text: str, k: int) -> list[Candidate]:
+        if not len(self._index):
+            return []
+        near = {hit.id: hit.score for hit in self._index.search(text, k, mode="vector")}
+        # Only tasks are indexed, but a word of a strategy should find it too.
+        words = re.findall(r"[^\W_]+", text.lower())
+        named = self._patterns.mentioning(words, k) if 0 < len(words) <= 8 else []
+        return [
+            Candidate(
+                id,
+                f"{pattern.task}\n{pattern.strategy}",
+                None if id in named else near[id],
+                {name: getattr(pattern, name) for name in ("category", "tier", "confidence")},
+            )
+            for id, pattern in self._patterns.get({*near, *named}, self._context.clock()).items()
+        ]
+
+
+def _filter(category: object, tags: object) -> dict[str, Any] | None:
+    conditions: list[dict[str, Any]] = [
+        {"tags": {"$contains": tag}} for tag in check_names(tags or (), "tags")
+    ]
+    if category is not None:
+        conditions.append({"category": drafts.column("category", category)})
+    return {"$and": conditions} if conditions else None
+
+
+def _floor(min_similarity: object) -> float:
+    return check_number(min_similarity, "min_similarity", -1, 1)
+
+
+def _ids(patterns: Any) -> list[str]:
+    if isinstance(patterns, str) or not isinstance(patterns, Iterable):
+        patterns = [patterns]
+    patterns = [each.pattern if isinstance(each, Match) else each for each in patterns]
+    return check_names([each.id if isinstance(each, Pattern) else each for each in patterns], "ids")

@@ -1,0 +1,113 @@
+"""Ranks the nearest patterns by how they have done on tasks like the one at hand."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hardwon.bank import tiers
+from hardwon.bank.evidence import RETENTION, Observations
+from hardwon.bank.records import Match, Pattern
+from hardwon.db import Row
+
+SHARPNESS = 10.0
+"""A score that is higher by 0.1 has e times the weight."""
+OUTCOME_SCALE = 0.2
+LIKENESS = 5.0
+MOST_LIKENESS = 0.2
+PRECEDENT = 0.5
+PITFALL_BELOW = 0.3
+FAIR_TRIES = 2
+
+
+class Ranked(NamedTuple):
+    id: str
+    score: float
+    similarity: float
+    from_precedent: float
+    from_outcomes: float
+    from_agreement: float
+    expected_success: float
+    evidence: float
+    agreeing: list[str]
+
+    def match(self, pattern: Pattern) -> Match:
+        return Match(pattern, *self[1:])
+
+
+class Ranking(NamedTuple):
+    advice: list[Ranked]
+    pitfalls: list[Ranked]
+
+
+def rank(
+    ids: Sequence[str],
+    similarity: NDArray[np.float64],
+    facts: Sequence[Row],
+    seen: Observations | None,
+    now: float,
+) -> Ranking:
+    """`facts` has a row of `PatternTable.ranking_facts` for each id."""
+    strategies, scores, turns, last_outcomes, failures = zip(*facts, strict=True)
+    prior = np.array([tiers.prior(score) for score in scores])
+    weight, gain, precedent = np.zeros((3, len(ids)))
+    if seen:
+        fresh = np.array([tiers.freshness(now - (last or now)) for last in last_outcomes])
+        closer = seen.similarity - similarity[seen.owner]
+        # An outcome on an unlike task says little, so a sound pattern is not blamed for it.
+        worth = np.exp(LIKENESS * np.minimum(closer, MOST_LIKENESS)) * fresh[seen.owner]
+        worth *= RETENTION ** (np.array(turns)[seen.owner] - seen.turn)
+        weight = np.bincount(seen.owner, worth * seen.weight, len(ids))
+        gain = np.bincount(seen.owner, worth * seen.gain, len(ids))
+        solved = seen.gain / np.maximum(seen.weight, 1.0)
+        np.maximum.at(precedent, seen.owner, PRECEDENT * closer * solved)
+    expected = (prior + gain) / (1 + weight)
+    from_outcomes = OUTCOME_SCALE * np.log(np.maximum(expected, 0.01) / tiers.UNTRIED_SUCCESS)
+    failing = np.where(
+        prior < tiers.WORKS_FROM,
+        expected < tiers.WORKS_FROM,
+        (expected < PITFALL_BELOW) & (np.array(failures) >= FAIR_TRIES),
+    )
+    terms = np.array([similarity, precedent, from_outcomes, expected, weight]).T.tolist()
+    advice: dict[int, list[Ranked]] = {}
+    pitfalls: dict[int, list[Ranked]] = {}
+    for id, strategy, fails, row in zip(ids, strategies, failing.tolist(), terms, strict=True):
+        ranked = Ranked(id, sum(row[:3]), row[0], row[1], row[2], 0.0, row[3], row[4], [])
+        (pitfalls if fails else advice).setdefault(strategy, []).append(ranked)
+    # One strategy is never both. The verdict that was reached nearer to this task stands.
+    for strategy in advice.keys() & pitfalls.keys():
+        failed_nearer = _nearness(pitfalls[strategy]) >= _nearness(advice[strategy])
+        del (advice if failed_nearer else pitfalls)[strategy]
+    return Ranking(
+        sorted(map(_pooled, advice.values()), key=lambda ranked: -ranked.score),
+        sorted(map(_nearest, pitfalls.values()), key=lambda ranked: -ranked.similarity),
+    )
+
+
+def shares(scores: dict[str, float]) -> dict[str, float]:
+    """One outcome, divided among patterns by the weight of their scores."""
+    best = max(scores.values(), default=0.0)
+    weights = {id: math.exp(SHARPNESS * (score - best)) for id, score in scores.items()}
+    total = sum(weights.values())
+    return {id: weight / total for id, weight in weights.items()}
+
+
+def _nearness(group: list[Ranked]) -> float:
+    return sum(math.exp(SHARPNESS * ranked.similarity) for ranked in group)
+
+
+def _nearest(group: list[Ranked]) -> Ranked:
+    return group[0]._replace(agreeing=[other.id for other in group[1:]])
+
+
+def _pooled(group: list[Ranked]) -> Ranked:
+    """Patterns with one strategy add their weights, and the best of them stands for all."""
+    if len(group) == 1:
+        return group[0]
+    best, *others = sorted(group, key=lambda ranked: -ranked.score)
+    extra = sum(math.exp(SHARPNESS * (other.score - best.score)) for other in others)
+    bonus = math.log1p(extra) / SHARPNESS
+    agreeing = [other.id for other in others]
+    return best._replace(score=best.score + bonus, from_agreement=bonus, agreeing=agreeing)

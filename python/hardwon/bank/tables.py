@@ -1,0 +1,276 @@
+"""The bank's SQL."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from hardwon.bank import tiers
+from hardwon.bank.records import Pattern
+from hardwon.db import IN_LIST, Database, Row, sql_list
+from hardwon.values import from_json, to_json
+
+OWN_TASK = 0
+KEPT_RECALLS = 50_000
+
+_FIELDS = ", ".join([*Pattern.__struct_fields__[:-2], "recent_rate"])
+_STANDING = "success_score, successes, failures, recent_rate, last_outcome_at"
+_OUTCOME = "pattern_id, origin, task_key, weight, gain, turn, at, model, vector, task"
+
+
+class Task(NamedTuple):
+    """A task as an outcome or a recall keeps it."""
+
+    key: int = OWN_TASK
+    model: str | None = None
+    vector: bytes | None = None
+    text: str | None = None
+
+
+class Outcome(NamedTuple):
+    pattern_id: str
+    origin: str
+    task_key: int
+    weight: float
+    gain: float
+    turn: float
+    at: float
+    model: str | None
+    vector: bytes | None
+    task: str | None
+
+
+class Tally(NamedTuple):
+    task: str
+    outcomes: float
+    recent_rate: float | None
+    turns: float
+    merged_into: str | None
+
+
+class Logged(NamedTuple):
+    task: Task
+    shown: dict[str, float]
+    reward: float | None
+    credited: dict[str, float]
+
+
+def _pattern(row: Row, now: float) -> Pattern:
+    context, tags = None if row[5] is None else from_json(row[5]), from_json(row[6])
+    standing = tiers.standing(row[4], row[13], row[14], row[18], now - (row[15] or now))
+    fields = (*row[:5], context, tags, *row[7:18], *standing)
+    return Pattern(*fields)
+
+
+class PatternTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def insert(self, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            names = list(rows[0])
+            self._db.execute_many(
+                f"INSERT INTO bank_patterns ({', '.join(names)}) VALUES (?{', ?' * (len(names) - 1)})",
+                ([row[name] for name in names] for row in rows),
+            )
+
+    def update(self, id: str, **columns: object) -> None:
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self._db.execute(f"UPDATE bank_patterns SET {changes} WHERE id = ?", (*columns.values(), id))
+
+    def delete(self, ids: Iterable[str]) -> None:
+        self._db.execute(f"DELETE FROM bank_patterns WHERE id {IN_LIST}", (sql_list(ids),))
+
+    def get(self, ids: Iterable[str], now: float) -> dict[str, Pattern]:
+        return {row[0]: _pattern(row, now) for row in self._among(_FIELDS, ids)}
+
+    def present(self, ids: Iterable[str]) -> set[str]:
+        return {row[0] for row in self._among("id", ids)}
+
+    def ranking_facts(self, ids: Iterable[str]) -> dict[str, Row]:
+        columns = "id, strategy_key, success_score, turns, last_outcome_at, failures"
+        return {row[0]: row[1:] for row in self._among(columns, ids)}
+
+    def tally(self, id: str) -> Tally | None:
+        rows = self._among("task, successes + failures, recent_rate, turns, merged_into", [id])
+        return Tally(*rows[0]) if rows else None
+
+    def add_outcome(self, id: str, reward: float, weight: float, rate: float, now: float) -> None:
+        self._db.execute(
+            "UPDATE bank_patterns SET successes = successes + ?, failures = failures + ?, "
+            "turns = turns + ?, recent_rate = ?, last_outcome_at = ? WHERE id = ?",
+            (weight * reward, weight * (1 - reward), weight, rate, now, id),
+        )
+
+    def add_counts(self, id: str, of: Pattern, sign: int) -> None:
+        self._db.execute(
+            "UPDATE bank_patterns SET usage_count = usage_count + ?, successes = successes + ?, "
+            "failures = failures + ? WHERE id = ?",
+            (sign * of.usage_count, sign * of.successes, sign * of.failures, id),
+        )
+
+    def mark_used(self, ids: Iterable[str], now: float) -> None:
+        self._db.execute(
+            "UPDATE bank_patterns SET usage_count = usage_count + 1, last_used_at = ? "
+            f"WHERE id {IN_LIST}",
+            (now, sql_list(ids)),
+        )
+
+    def ids(self, category: str | None, retired: bool) -> list[str]:
+        """Newest first."""
+        return self._db.column(
+            f"SELECT id FROM bank_patterns WHERE retired_at IS {'NOT ' * retired}NULL "
+            f"{'' if category is None else 'AND category = ?'} ORDER BY created_at DESC, id",
+            () if category is None else (category,),
+        )
+
+    def merged_into(self, ids: Iterable[str]) -> list[str]:
+        return self._db.column(
+            f"SELECT id FROM bank_patterns WHERE merged_into {IN_LIST}", (sql_list(ids),)
+        )
+
+    def tasks_in_use(self, tasks: Iterable[str]) -> list[str]:
+        return self._db.column(
+            f"SELECT task FROM bank_patterns WHERE task {IN_LIST}", (sql_list(tasks),)
+        )
+
+    def mentioning(self, words: Sequence[str], limit: int) -> list[str]:
+        """Active patterns whose strategy holds every one of some lower-case words."""
+        return self._db.column(
+            "SELECT id FROM bank_patterns WHERE retired_at IS NULL "
+            f"{'AND lower(strategy) LIKE ? ' * len(words)} LIMIT ?",
+            (*(f"%{word}%" for word in words), limit),
+        )
+
+    def counts(self) -> tuple[int, int]:
+        """Active and retired patterns."""
+        every, retired = self._db.rows("SELECT count(*), count(retired_at) FROM bank_patterns")[0]
+        return every - retired, retired
+
+    def census(self) -> list[Row]:
+        return self._db.rows(
+            f"SELECT category, usage_count, {_STANDING} FROM bank_patterns WHERE retired_at IS NULL"
+        )
+
+    def _among(self, columns: str, ids: Iterable[str]) -> list[Row]:
+        return self._db.rows(
+            f"SELECT {columns} FROM bank_patterns WHERE id {IN_LIST}", (sql_list(ids),)
+        )
+
+
+class OutcomeTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def put(self, outcomes: Iterable[Outcome]) -> None:
+        self._db.execute_many(
+            f"INSERT INTO bank_outcomes ({_OUTCOME}) VALUES (?{', ?' * 9}) "
+            "ON CONFLICT (pattern_id, origin, task_key) DO UPDATE SET weight = excluded.weight, "
+            "gain = excluded.gain, turn = excluded.turn, at = excluded.at",
+            outcomes,
+        )
+
+    def of(self, id: str) -> list[Outcome]:
+        rows = self._db.rows(f"SELECT {_OUTCOME} FROM bank_outcomes WHERE pattern_id = ?", (id,))
+        return [Outcome(*row) for row in rows]
+
+    def own(self, id: str) -> dict[int, Row]:
+        """The turn, weight and gain on each task, leaving out what merges brought."""
+        rows = self._db.rows(
+            "SELECT task_key, turn, weight, gain FROM bank_outcomes "
+            "WHERE pattern_id = ? AND origin = ''",
+            (id,),
+        )
+        return {row[0]: row[1:] for row in rows}
+
+    def evidence(self, ids: Iterable[str], model: str) -> list[Row]:
+        """Pattern, weight, gain, turn, vector, and the task's key if another model embedded it."""
+        return self._db.rows(
+            "SELECT pattern_id, weight, gain, turn, vector, CASE WHEN model != ? THEN task_key END "
+            f"FROM bank_outcomes WHERE pattern_id {IN_LIST}",
+            (model, sql_list(ids)),
+        )
+
+    def drop(self, id: str, keys: Iterable[tuple[str, int]]) -> None:
+        self._db.execute_many(
+            "DELETE FROM bank_outcomes WHERE pattern_id = ? AND origin = ? AND task_key = ?",
+            [(id, *key) for key in keys],
+        )
+
+    def drop_tasks(self, keys: Iterable[int]) -> None:
+        self._db.execute(
+            f"DELETE FROM bank_outcomes WHERE task_key != 0 AND task_key {IN_LIST}",
+            (sql_list(keys),),
+        )
+
+    def texts(self, ids: Iterable[str], unlike_model: str = "") -> list[Row]:
+        """The key and text of the tasks that some patterns have outcomes on."""
+        return self._db.rows(
+            f"SELECT DISTINCT task_key, task FROM bank_outcomes WHERE pattern_id {IN_LIST} "
+            "AND model != ?",
+            (sql_list(ids), unlike_model),
+        )
+
+    def patterns_unlike(self, model: str) -> list[str]:
+        return self._db.column(
+            "SELECT DISTINCT pattern_id FROM bank_outcomes WHERE model != ?", (model,)
+        )
+
+    def set_vectors(self, tasks: Iterable[Task]) -> None:
+        self._db.execute_many(
+            "UPDATE bank_outcomes SET model = ?, vector = ? WHERE task_key != 0 AND task_key = ?",
+            [(task.model, task.vector, task.key) for task in tasks],
+        )
+
+
+class RecallTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, id: str, task: Task, shown: dict[str, float], now: float) -> None:
+        position = (self._db.value("SELECT max(position) FROM bank_recalls") or 0) + 1
+        self._db.execute(
+            "INSERT INTO bank_recalls (id, position, at, task_key, model, vector, task, shown) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (id, position, now, *task, to_json(shown, "shares")),
+        )
+        if position > KEPT_RECALLS:
+            self.trim()
+
+    def trim(self) -> None:
+        self._db.execute(
+            "DELETE FROM bank_recalls WHERE position <= (SELECT max(position) FROM bank_recalls) - ?",
+            (KEPT_RECALLS,),
+        )
+
+    def get(self, id: str) -> Logged | None:
+        row = self._db.row(
+            "SELECT task_key, model, vector, task, shown, reward, credited FROM bank_recalls "
+            "WHERE id = ?",
+            (id,),
+        )
+        if row is None:
+            return None
+        return Logged(Task(*row[:4]), from_json(row[4]), row[5], from_json(row[6] or "{}"))
+
+    def answer(self, id: str, reward: float, credited: dict[str, float]) -> None:
+        self._db.execute(
+            "UPDATE bank_recalls SET reward = ?, credited = ?, vector = NULL WHERE id = ?",
+            (reward, to_json(credited, "shares"), id),
+        )
+
+    def drop_tasks(self, keys: Iterable[int]) -> None:
+        """The recalls stay open to feedback, which then counts on each pattern's own task."""
+        self._db.execute(
+            "UPDATE bank_recalls SET task_key = 0, task = NULL, model = NULL, vector = NULL "
+            f"WHERE task_key {IN_LIST}",
+            (sql_list(keys),),
+        )
+
+    def counts(self) -> tuple[int, int]:
+        """Recalls, and those with feedback."""
+        every, answered = self._db.rows("SELECT count(*), count(reward) FROM bank_recalls")[0]
+        return every, answered
+
+    def answered(self) -> list[tuple[float, list[str]]]:
+        """The reward of each recall that has one, and the patterns that were credited."""
+        rows = self._db.rows("SELECT reward, credited FROM bank_recalls WHERE reward IS NOT NULL")
+        return [(reward, list(from_json(credited))) for reward, credited in rows]
