@@ -1,0 +1,35 @@
+//! Work shared among scoped threads. No pool outlives a call, so forking is safe.
+
+use std::num::NonZero;
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// Runs `work` on every job and returns the results in order. 0 threads means one for each core.
+pub fn map<J: Send, R: Send>(
+    threads: usize,
+    jobs: impl ExactSizeIterator<Item = J> + Send,
+    work: impl Fn(J) -> R + Sync,
+) -> Vec<R> {
+    if threads == 1 || jobs.len() <= 1 {
+        return jobs.map(work).collect();
+    }
+    let threads = if threads == 0 { *CORES } else { threads.min(*CORES) }.min(jobs.len());
+    let queue = Mutex::new(jobs.enumerate());
+    let next = || queue.lock().expect("taking a job does not panic").next();
+    let drain = || Vec::from_iter(std::iter::from_fn(next).map(|(place, job)| (place, work(job))));
+    let mut results = thread::scope(|scope| {
+        // Where the system refuses a thread, the others take its share.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
+        let workers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let mut results = drain();
+        for worker in workers {
+            results.extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_unstable_by_key(|(place, _)| *place);
+    results.into_iter().map(|(_, result)| result).collect()
+}
