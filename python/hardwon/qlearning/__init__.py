@@ -1,8 +1,16 @@
-from typing import Any
+"""Which action pays best in which state? Tabular Q-learning, with a table for each agent."""
 
-from hardwon.parts import Context, Part
+from hardwon.qlearning.learner import QLearner
+from hardwon.qlearning.learners import QLearners
+from hardwon.qlearning.results import Discovery, Entry, HistoryPoint, Option, Recommendation, Stats
 
-
-class QLearners(Part):
-    def __init__(self, context: Context, bank: Any) -> None:
-        self._context = context
+__all__ = [
+    "Discovery",
+    "Entry",
+    "HistoryPoint",
+    "Option",
+    "QLearner",
+    "QLearners",
+    "Recommendation",
+    "Stats",
+]
