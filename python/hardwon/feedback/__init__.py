@@ -1,11 +1,25 @@
-from typing import Any
+"""How did the work turn out? Test and coverage results, credited to the advice behind them."""
 
-from hardwon.parts import Context, Part
+from hardwon.feedback.junit import Case
+from hardwon.feedback.loop import Feedback
+from hardwon.feedback.results import (
+    CoverageSession,
+    FlakyTest,
+    Technique,
+    TestResult,
+    TestRun,
+    Trend,
+    Trends,
+)
 
-
-class Feedback(Part):
-    def __init__(self, context: Context, router: Any, bank: Any, code: Any) -> None:
-        self._context = context
-
-    def last_failed_run_at(self) -> float | None:
-        return None
+__all__ = [
+    "Case",
+    "CoverageSession",
+    "Feedback",
+    "FlakyTest",
+    "Technique",
+    "TestResult",
+    "TestRun",
+    "Trend",
+    "Trends",
+]

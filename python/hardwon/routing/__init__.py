@@ -1,6 +1,21 @@
-from hardwon.parts import Context, Part
+"""Which agent or model should take this task? Learned from the outcomes of similar tasks."""
 
+from hardwon.routing.results import (
+    AgentStats,
+    Choice,
+    Decision,
+    DecisionRecord,
+    Outcome,
+    RoutingStats,
+)
+from hardwon.routing.router import Router
 
-class Router(Part):
-    def __init__(self, context: Context) -> None:
-        self._context = context
+__all__ = [
+    "AgentStats",
+    "Choice",
+    "Decision",
+    "DecisionRecord",
+    "Outcome",
+    "Router",
+    "RoutingStats",
+]
