@@ -76,7 +76,9 @@ _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?\d{1,3})?\b")
 _IP_ADDRESS = re.compile(
     r"(?<![\w.-])(?<!==)(?<![Vv]ersion )(?:\d{1,3}\.){3}\d{1,3}(?![\w-]|\.\d)", re.ASCII
 )
-_HOME = re.compile(r"((?<![\w.])/(?:home|Users)/|\b[A-Za-z]:\\{1,2}Users\\{1,2})[\w.-]{1,64}+(?=[/\\])")
+_HOME = re.compile(
+    r"((?<![\w.])/(?:home|Users)/|\b[A-Za-z]:\\{1,2}Users\\{1,2})[\w.-]{1,64}+(?=[/\\])"
+)
 _DIGIT = re.compile(r"\d")
 _SECRET_HINT = re.compile(r"pass|pwd|secret|token|credential|key|authorization|bearer|cookie")
 

@@ -7,11 +7,18 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hardwon.bank import drafts
-from hardwon.bank.drafts import check_names, check_reward, clean_text, wording_key
 from hardwon.bank.records import Credit, Match, Pattern, Recall, Recommendation
 from hardwon.bank.shelf import Shelf
 from hardwon.bank.tables import Task
 from hardwon.errors import InputError, NotFoundError
+from hardwon.outcomes import (
+    RELEVANCE_FLOOR,
+    check_floor,
+    check_names,
+    check_reward,
+    clean_text,
+    wording_key,
+)
 from hardwon.parts import Candidate
 from hardwon.values import check_count, check_name, check_number, new_id
 
@@ -19,7 +26,6 @@ if TYPE_CHECKING:
     from hardwon.bank.ranking import Ranked, Ranking
     from hardwon.engine.contract import Vectors
 
-RELEVANCE_FLOOR = 0.2
 NEAREST = 20
 FARTHEST = 320
 
@@ -38,7 +44,7 @@ class Bank(Shelf):
     ) -> Recall:
         """Up to `k` strategies for a task, and up to `k` pitfalls. Pass its id to `feedback`."""
         task, k = clean_text(task, "task"), check_count(k, "k", 1)
-        where, floor = _filter(category, tags), _floor(min_similarity)
+        where, floor = _filter(category, tags), check_floor(min_similarity)
         vector = self._context.embeddings.query(task)
         ranking, id = self._rank(vector, k, where, floor), new_id()
         advice, pitfalls = ranking.advice[:k], ranking.pitfalls[:k]
@@ -122,11 +128,17 @@ class Bank(Shelf):
             records = [recommending.pooled(group) for group in groups.values()]
         else:
             vector = self._context.embeddings.query(clean_text(task, "task"))
-            advice = self._rank(vector, 1, _filter(category, ()), _floor(min_similarity)).advice
+            advice = self._rank(
+                vector, 1, _filter(category, ()), check_floor(min_similarity)
+            ).advice
             records = [
                 recommending.for_task(ranked, [*found.values()])
                 for ranked in advice
-                if (found := self._patterns.get([ranked.id, *ranked.agreeing], self._context.clock()))
+                if (
+                    found := self._patterns.get(
+                        [ranked.id, *ranked.agreeing], self._context.clock()
+                    )
+                )
             ]
         return recommending.recommend(records, time_weight, token_weight)
 
@@ -182,10 +194,6 @@ def _filter(category: object, tags: object) -> dict[str, Any] | None:
     if category is not None:
         conditions.append({"category": drafts.column("category", category)})
     return {"$and": conditions} if conditions else None
-
-
-def _floor(min_similarity: object) -> float:
-    return check_number(min_similarity, "min_similarity", -1, 1)
 
 
 def _ids(patterns: Any) -> list[str]:

@@ -1,16 +1,15 @@
 """Checks and scrubs what is about to become a pattern."""
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from hardwon.errors import InputError, InputTypeError, LimitError
-from hardwon.privacy import scrub, scrub_json
-from hardwon.values import check_count, check_name, check_number, check_text, plain, to_json
+from hardwon.errors import LimitError
+from hardwon.outcomes import check_fields, check_names, clean_json, clean_text
+from hardwon.privacy import scrub
+from hardwon.values import check_count, check_name, check_number, new_id, to_json
 
-MAX_CHARS = 100_000
 MAX_TAGS = 256
 
 
@@ -30,35 +29,6 @@ class Draft(msgspec.Struct, frozen=True):
     successes: float = 0
     failures: float = 0
     created_at: float | None = None
-
-
-def clean_text(value: object, what: str) -> str:
-    return scrub(check_text(value, what, limit=MAX_CHARS))
-
-
-def check_names(values: object, what: str) -> list[str]:
-    """One name or several, as a list without repeats."""
-    if isinstance(values, str):
-        values = [values]
-    if not isinstance(values, Iterable):
-        raise InputTypeError(f"{what} must be a list of strings, not {type(values).__name__}")
-    return list(dict.fromkeys(check_name(value, f"each of {what}") for value in values))
-
-
-def check_reward(success: object, reward: object) -> float:
-    if (success is None) == (reward is None):
-        raise InputError("give either `success` (true or false) or `reward` (from 0 to 1)")
-    if reward is not None:
-        return check_number(reward, "reward", 0, 1)
-    if not isinstance(plain(success, "success"), bool):
-        raise InputTypeError(f"success must be True or False, not {success!r}; or pass `reward`")
-    return float(bool(success))
-
-
-def wording_key(text: str) -> int:
-    """A digest that ignores case and spacing. It is never 0."""
-    digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True) or 1
 
 
 def column(name: str, value: Any) -> Any:
@@ -82,7 +52,7 @@ def column(name: str, value: Any) -> Any:
         case "success_score":
             return check_number(value, name, 0, 1)
         case "context":
-            return to_json(scrub_json(plain(value, name)), name)
+            return clean_json(value, name)
         case "tokens":
             return check_count(value, name)
         case _:
@@ -90,15 +60,8 @@ def column(name: str, value: Any) -> Any:
 
 
 def columns(draft: object) -> dict[str, Any]:
-    if isinstance(draft, Mapping):
-        if unknown := set(draft) - set(Draft.__struct_fields__):
-            raise InputTypeError(
-                f"a pattern has no field {min(map(repr, unknown))}; "
-                f"its fields are {', '.join(Draft.__struct_fields__)}"
-            )
-        if missing := {"task", "strategy"} - set(draft):
-            raise InputError(f"a pattern needs a {' and a '.join(sorted(missing))}")
-        draft = Draft(**draft)
+    fields = Draft.__struct_fields__
     if not isinstance(draft, Draft):
-        raise InputTypeError(f"a pattern must be a dict or a Draft, not {type(draft).__name__}")
-    return {name: column(name, getattr(draft, name)) for name in Draft.__struct_fields__}
+        draft = Draft(**check_fields(draft, "a pattern", fields, ("task", "strategy")))
+    row = {name: column(name, getattr(draft, name)) for name in fields}
+    return row | {"id": row["id"] or new_id()}

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardwon.bank import tiers
-from hardwon.bank.drafts import wording_key
 from hardwon.bank.tables import OWN_TASK, Outcome, OutcomeTable, PatternTable, Task
 from hardwon.engine.contract import Vectors
+from hardwon.outcomes import wording_key
 from hardwon.parts import Context
 
 KEPT_TASKS = 32

@@ -11,6 +11,7 @@ from hardwon.bank import tiers
 from hardwon.bank.evidence import RETENTION, Observations
 from hardwon.bank.records import Match, Pattern
 from hardwon.db import Row
+from hardwon.outcomes import WORKS_FROM
 
 SHARPNESS = 10.0
 """A score that is higher by 0.1 has e times the weight."""
@@ -66,8 +67,8 @@ def rank(
     expected = (prior + gain) / (1 + weight)
     from_outcomes = OUTCOME_SCALE * np.log(np.maximum(expected, 0.01) / tiers.UNTRIED_SUCCESS)
     failing = np.where(
-        prior < tiers.WORKS_FROM,
-        expected < tiers.WORKS_FROM,
+        prior < WORKS_FROM,
+        expected < WORKS_FROM,
         (expected < PITFALL_BELOW) & (np.array(failures) >= FAIR_TRIES),
     )
     terms = np.array([similarity, precedent, from_outcomes, expected, weight]).T.tolist()

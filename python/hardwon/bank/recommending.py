@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
-from hardwon.bank import tiers
 from hardwon.bank.ranking import SHARPNESS, Ranked
 from hardwon.bank.records import Pattern, Recommendation, Strategy
+from hardwon.outcomes import WORKS_FROM
 
 ALTERNATIVES = 4
 
@@ -37,7 +37,7 @@ def for_task(ranked: Ranked, patterns: list[Pattern]) -> Record:
 def recommend(
     records: list[Record], time_weight: float, token_weight: float
 ) -> Recommendation | None:
-    records = [record for record in records if record.success_rate >= tiers.WORKS_FROM]
+    records = [record for record in records if record.success_rate >= WORKS_FROM]
     if not records:
         return None
     durations = [_mean(pattern.duration for pattern in record.patterns) for record in records]

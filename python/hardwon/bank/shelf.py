@@ -10,12 +10,14 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hardwon.bank import drafts, tiers
-from hardwon.bank.drafts import Draft, check_names, wording_key
+from hardwon.bank.drafts import Draft
 from hardwon.bank.records import Pattern, Stats
 from hardwon.bank.tables import OutcomeTable, PatternTable, RecallTable
 from hardwon.errors import InputError, InputTypeError, NotFoundError
+from hardwon.indexed import adding
+from hardwon.outcomes import check_each, check_names, wording_key
 from hardwon.parts import Context, Finding, Part
-from hardwon.values import check_count, check_name, from_json, new_id
+from hardwon.values import check_count, check_name, from_json
 
 if TYPE_CHECKING:
     from hardwon.bank.evidence import Evidence
@@ -74,26 +76,29 @@ class Shelf(Part):
         If `id` is taken, nothing changes and the stored pattern is returned. The arguments after
         it bring a history from elsewhere.
         """
-        details = (context, tags, duration, tokens, id, usage_count, successes, failures, created_at)
+        details = (
+            context,
+            tags,
+            duration,
+            tokens,
+            id,
+            usage_count,
+            successes,
+            failures,
+            created_at,
+        )
         return self.add_many([Draft(task, strategy, category, success_score, *details)])[0]
 
     def add_many(
         self, patterns: Iterable[Draft | Mapping[str, Any]], *, progress: Progress | None = None
     ) -> builtins.list[Pattern]:
         """Add all or none. Each is a `Draft`, or a dict of `add`'s arguments."""
-        rows = _checked(patterns)
-        new = {row["id"]: row for row in reversed(rows)}
-        for id in self._patterns.present(new):
-            del new[id]
-        prepared = self._prepare([*new.values()][::-1], progress)
-        with self._db.write():
+        rows = check_each(patterns, "pattern", drafts.columns)
+        with adding(
+            self._db, self._index, rows, self._patterns.present, _row_labels, progress
+        ) as new:
             now = self._context.clock()
-            if raced := self._patterns.present(new):
-                new = {id: row for id, row in new.items() if id not in raced}
-                prepared = self._prepare([*new.values()][::-1])
-            if new:
-                self._insert([*new.values()][::-1], now)
-                self._index.write(prepared)
+            self._insert(new, now)
             stored = self._patterns.get([row["id"] for row in rows], now)
         return [stored[row["id"]] for row in rows]
 
@@ -139,7 +144,7 @@ class Shelf(Part):
             keys = [wording_key(task) for task in tasks]
             self._outcomes.drop_tasks(keys)
             self._recalls.drop_tasks(keys)
-            self._context.embeddings.forget([*tasks, *texts])
+            self._context.embeddings.forget([*tasks, *texts, *(p.strategy for p in gone.values())])
         return len(gone)
 
     def list(
@@ -244,14 +249,6 @@ class Shelf(Part):
                 raise NotFoundError(f"there is no pattern {id!r}")
         return [found[id] for id in ids]
 
-    def _prepare(self, rows: Sequence[dict[str, Any]], progress: Progress | None = None) -> Any:
-        return rows and self._index.prepare(
-            [row["id"] for row in rows],
-            [row["task"] for row in rows],
-            metadata=[_labels(row["category"], from_json(row["tags"])) for row in rows],
-            progress=progress,
-        )
-
     def _enter(self, patterns: Sequence[Pattern]) -> None:
         if patterns:
             self._index.put(
@@ -307,14 +304,5 @@ def _labels(category: str | None, tags: Sequence[str]) -> dict[str, Any]:
     return {"category": category, "tags": tags}
 
 
-def _checked(patterns: Iterable[object]) -> list[dict[str, Any]]:
-    if isinstance(patterns, str | Mapping) or not isinstance(patterns, Iterable):
-        raise InputTypeError(f"patterns must be a list, not {type(patterns).__name__}")
-    rows, given = [], [*patterns]
-    for number, pattern in enumerate(given, 1):
-        try:
-            row = drafts.columns(pattern)
-        except InputError as error:
-            raise type(error)(f"pattern {number}: {error}" if len(given) > 1 else error) from None
-        rows.append(row | {"id": row["id"] or new_id()})
-    return rows
+def _row_labels(row: dict[str, Any]) -> dict[str, Any]:
+    return _labels(row["category"], from_json(row["tags"]))

@@ -74,7 +74,9 @@ class PatternTable:
 
     def update(self, id: str, **columns: object) -> None:
         changes = ", ".join(f"{name} = ?" for name in columns)
-        self._db.execute(f"UPDATE bank_patterns SET {changes} WHERE id = ?", (*columns.values(), id))
+        self._db.execute(
+            f"UPDATE bank_patterns SET {changes} WHERE id = ?", (*columns.values(), id)
+        )
 
     def delete(self, ids: Iterable[str]) -> None:
         self._db.execute(f"DELETE FROM bank_patterns WHERE id {IN_LIST}", (sql_list(ids),))

@@ -7,7 +7,6 @@ TIERS: tuple[Tier, ...] = ("trial", "proven", "failing")
 
 UNTRIED_SUCCESS = 0.7
 """What a pattern with no score is expected to achieve. It is hopeful, so that each gets a try."""
-WORKS_FROM = 0.5
 ENOUGH_OUTCOMES = 3
 RECENT_OUTCOMES = 10
 PROMOTION_RATE = 0.7

@@ -1,6 +1,6 @@
-from hardwon.parts import Context, Part
+"""Experience replay: whole trajectories, and the guidance that they give for a new task."""
 
+from hardwon.experiences.experiences import Experiences
+from hardwon.experiences.records import Application, Experience, Guidance, Step
 
-class Experiences(Part):
-    def __init__(self, context: Context) -> None:
-        self._context = context
+__all__ = ["Application", "Experience", "Experiences", "Guidance", "Step"]

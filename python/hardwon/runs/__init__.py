@@ -1,6 +1,7 @@
-from hardwon.parts import Context
+"""Learning from runs: recall before a task, and credit and distil after it."""
 
+from hardwon.runs.records import Learned, Lesson, Rollout, Verdict
+from hardwon.runs.run import Attempt, Run
+from hardwon.runs.runs import Runs
 
-class Runs:
-    def __init__(self, context: Context, bank: object, experiences: object) -> None:
-        self._context = context
+__all__ = ["Attempt", "Learned", "Lesson", "Rollout", "Run", "Runs", "Verdict"]
