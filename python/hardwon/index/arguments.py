@@ -15,7 +15,7 @@ KeysLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 ProgressLike: TypeAlias = Callable[[int, int], object] | None
 
 MAX_CONNECTIVITY = 1_024
-MAX_EXPANSION = 1_000_000
+MAX_EXPANSION = 65_536
 MAX_THREADS = 1_024
 _METRIC_ALIASES = {"cosine": "cos", "dot": "ip", "inner_product": "ip", "l2_sq": "l2sq"}
 _DTYPE_ALIASES = {"f64": "float64", "f32": "float32", "f16": "float16", "i8": "int8", "u8": "uint8"}

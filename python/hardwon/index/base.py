@@ -13,6 +13,8 @@ from hardwon.index.arguments import MAX_EXPANSION, ProgressLike, check_integer, 
 from hardwon.index.contents import Contents
 from hardwon.index.file import PathLike, Settings, Source
 
+DEFAULT_CONNECTIVITY = 16
+
 
 class IndexBase:
     dtype = "f32"
@@ -48,7 +50,7 @@ class IndexBase:
 
     @property
     def connectivity(self) -> int:
-        return self._contents.settings.connectivity
+        return self._contents.settings.connectivity or DEFAULT_CONNECTIVITY
 
     @property
     def expansion_search(self) -> int:
@@ -66,7 +68,8 @@ class IndexBase:
     @property
     def hardware_acceleration(self) -> str:
         """The native engine's instruction set, or "numpy"."""
-        return backend(self._contents.engine_name).kernel()
+        engine: Any = backend(self._contents.engine_name)
+        return str(engine.kernel())
 
     @property
     def serialized_length(self) -> int:

@@ -142,7 +142,9 @@ class Index(IndexBase):
             and 0 < count <= MAX_EXPANSION
             and 0 <= threads <= MAX_THREADS
             and radius is _NO_RADIUS
-            and allow is progress is dtype is None
+            and allow is None
+            and progress is None
+            and dtype is None
             and not (log or unknown)
             and (search_one := self._search_one) is not None
         ):
@@ -276,7 +278,7 @@ class Index(IndexBase):
         self.remove(keys)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.keys.tolist())
+        return map(int, self.keys)
 
     def __repr__(self) -> str:
         return f"hardwon.Index({len(self):,} x {self.ndim}, {self.metric})"
