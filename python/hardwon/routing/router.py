@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from hardwon.routing.model import Forecast, Model
 
 TASK_CHARS = 1000
-MAX_AGENTS = 1000
+MAX_AGENTS = 256
 MAX_COST = 1e100
 
 _UNREGISTERED = Profile([], None, False)
@@ -213,10 +213,12 @@ class Router(Part):
             self._db.on_rollback(self._drop_model)
             model, self._model = self._model, None
             if not (model and model.embedder == embedder and model.catch_up(self._store)):
-                model = Model(embedder, vector)
-            if model.complete or model.catch_up(self._store):
+                model = Model(embedder)
+                model = model if model.catch_up(self._store) else None
+            if model:
                 self._model = model
                 return model.forecast(vector, agents)
+        # Only outcomes that another embedder made can spoil a new model.
         self._reembed()
         return self._forecast(vector, agents)
 
