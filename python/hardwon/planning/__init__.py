@@ -1,5 +1,22 @@
 """Goal-oriented planning: the cheapest sequence of actions, carried out and learned from."""
 
+from hardwon.planning.calling import Command
+from hardwon.planning.files import Problem, read_problem
+from hardwon.planning.model import Action
 from hardwon.planning.planner import Planner
+from hardwon.planning.records import ActionRecord, Plan, PlanCheck, Run, Step
+from hardwon.planning.search import NoPlanError
 
-__all__ = ["Planner"]
+__all__ = [
+    "Action",
+    "ActionRecord",
+    "Command",
+    "NoPlanError",
+    "Plan",
+    "PlanCheck",
+    "Planner",
+    "Problem",
+    "Run",
+    "Step",
+    "read_problem",
+]

@@ -1,0 +1,262 @@
+"""A* for the cheapest plan.
+
+A state is one integer: a bit for each condition that matters, and above them the number of the
+tuple of its counted values. The estimate never exceeds the true cost, and a state that is reached
+again more cheaply is opened again, so the first plan found is optimal.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+from hardwon.errors import Error
+from hardwon.planning.model import Condition, Task, Value, add, describe
+from hardwon.planning.relaxed import Relaxed, moves_towards
+
+K = TypeVar("K")
+V = TypeVar("V")
+Numbers: TypeAlias = tuple[Value, ...]
+Move: TypeAlias = tuple[int, int, float, int, bool, int]
+"""Bits kept, bits set, cost, landmarks left standing, whether it counts, and its rule."""
+
+_CHUNK_BITS = 12
+# Sums of the same costs in another order differ in their last bits.
+_SLACK = 1e-9
+
+
+class NoPlanError(Error, LookupError):
+    """No plan reaches the goal, or none was found within the limits."""
+
+    def __init__(
+        self,
+        message: str,
+        reason: Literal["unreachable", "cost", "effort"] = "unreachable",
+        conditions: Iterable[object] = (),
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.conditions = list(map(str, conditions))
+
+
+class Solution(NamedTuple):
+    steps: list[str]
+    cost: float
+    states: int
+
+
+class _Memo(dict[K, V]):
+    """A function's results. Looking one up is several times faster than a cached call."""
+
+    def __init__(self, compute: Callable[[K], V]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: K) -> V:
+        value = self[key] = self._compute(key)
+        return value
+
+
+def solve(task: Task, max_cost: float, max_states: int) -> Solution:
+    relaxed = Relaxed(task)
+    if chain := relaxed.obstacle():
+        raise NoPlanError(relaxed.explain(chain), "unreachable", chain)
+    return _Search(relaxed).run(max_cost, max_states)
+
+
+class _Search:
+    def __init__(self, relaxed: Relaxed) -> None:
+        self._relaxed = relaxed
+        self._width = len(relaxed.conditions)
+        self._of_key: dict[str, list[int]] = defaultdict(list)
+        for index, condition in enumerate(relaxed.conditions):
+            self._of_key[condition.key].append(index)
+        self._key_bits = {key: _mask(indices) for key, indices in self._of_key.items()}
+        self._holding = _Memo(self._conditions_holding)
+        self._counted = [key for key in self._of_key if key in relaxed.counted]
+        self._numbers: list[Numbers] = []
+        self._number_bits = _Memo(self._intern)
+        self._numeric_goals, costs = self._share_costs()
+        self._landmarks = relaxed.landmarks(costs)
+        self._hits = [0] * len(relaxed.rules)
+        for index, (_, rules) in enumerate(self._landmarks):
+            for rule in rules:
+                self._hits[rule] |= 1 << index
+
+    def run(self, max_cost: float, max_states: int) -> Solution:
+        relaxed, width = self._relaxed, self._width
+        goal = _mask(relaxed.goal)
+        chunks, every_rule = self._usable_rules(), (1 << len(relaxed.rules)) - 1
+        move = _Memo(self._move)
+        moves = _Memo(lambda rules: [move[rule] for rule in _members(rules)])
+        owed = _Memo(lambda left: sum(self._landmarks[index][0] for index in _members(left)))
+        distance, recount = _Memo(self._numeric_distance), _Memo(self._recount)
+        counting, limit = bool(self._counted), max_cost * (1 + _SLACK)
+        numbers = tuple(relaxed.task.state.get(key) or 0 for key in self._counted)
+        start = _mask(relaxed.start) | self._number_bits[numbers]
+        best: dict[int, float] = {start: 0.0}
+        came_from: dict[int, tuple[int, int]] = {}
+        # Among equal totals the deepest state goes first, and then the newest.
+        queue = [(0.0, 0.0, 0, start, (1 << len(self._landmarks)) - 1)]
+        push, pop, known, infinity = heapq.heappush, heapq.heappop, best.get, math.inf
+        order, too_dear = 0, False
+        while queue:
+            _, spent, _, state, left = pop(queue)
+            spent = -spent
+            if spent > best[state]:
+                continue
+            if state & goal == goal:
+                return Solution(self._steps(state, came_from), spent, len(best))
+            if len(best) > max_states:
+                raise self._failure("effort", f" among the first {max_states:,} states", best)
+            usable = every_rule
+            for bits, rules_for in chunks:
+                usable &= rules_for[state & bits]
+            for keep, put, cost, standing, counts, rule in moves[usable]:
+                after, total = state & keep | put, spent + cost
+                if counts:
+                    after |= recount[state >> width, rule]
+                if total < known(after, infinity):
+                    best[after], came_from[after] = total, (state, rule)
+                    estimate = total + owed[left & standing]
+                    if counting:
+                        estimate += distance[after >> width]
+                    if estimate <= limit and estimate != infinity:
+                        order -= 1
+                        push(queue, (estimate, -total, order, after, left & standing))
+                    elif estimate != infinity:
+                        too_dear = True
+        if too_dear:
+            raise self._failure("cost", f" at a cost of at most {max_cost:g}", [start])
+        raise self._failure("unreachable", "", best)
+
+    def _steps(self, state: int, came_from: dict[int, tuple[int, int]]) -> list[str]:
+        steps = []
+        while state in came_from:
+            state, rule = came_from[state]
+            steps.append(self._relaxed.rules[rule].name)
+        return steps[::-1]
+
+    def _failure(self, reason: Any, within: str, states: Iterable[int]) -> NoPlanError:
+        ever = 0
+        for state in states:
+            ever |= state
+        goal = [self._relaxed.conditions[index] for index in self._relaxed.goal]
+        if never := [each for index, each in enumerate(goal) if not ever >> index & 1]:
+            return NoPlanError(f"no plan reaches {describe(never)}{within}", reason, never)
+        return NoPlanError(f"no plan reaches {describe(goal)} all at once{within}", reason, goal)
+
+    def _usable_rules(self) -> list[tuple[int, _Memo[int, int]]]:
+        """For each run of condition bits, the rules that each setting of it does not forbid."""
+        users = [0] * self._width
+        for rule, needs in enumerate(self._relaxed.needs):
+            for condition in needs:
+                users[condition] |= 1 << rule
+
+        def chunk(bits: int) -> tuple[int, _Memo[int, int]]:
+            def allowed(holding: int) -> int:
+                forbidden = 0
+                for condition in _members(bits & ~holding):
+                    forbidden |= users[condition]
+                return ~forbidden
+
+            return bits, _Memo(allowed)
+
+        needed = [condition for condition, rules in enumerate(users) if rules]
+        starts = range(0, len(needed), _CHUNK_BITS)
+        return [chunk(_mask(needed[start : start + _CHUNK_BITS])) for start in starts]
+
+    def _move(self, index: int) -> Move:
+        rule = self._relaxed.rules[index]
+        counts = any(key in rule.sets or key in rule.adds for key in self._counted)
+        cleared = put = 0
+        for key, value in rule.sets.items():
+            if key in self._key_bits:
+                cleared |= self._key_bits[key]
+                put |= self._holding[key, value]
+        if counts:
+            cleared |= sum(self._key_bits[key] for key in self._counted) | -1 << self._width
+        return ~cleared, put, rule.cost, ~self._hits[index], counts, index
+
+    def _conditions_holding(self, assignment: tuple[str, Value]) -> int:
+        key, value = assignment
+        return _mask(i for i in self._of_key[key] if self._relaxed.conditions[i].holds(value))
+
+    def _intern(self, numbers: Numbers) -> int:
+        self._numbers.append(numbers)
+        holding = sum(map(self._holding.__getitem__, zip(self._counted, numbers, strict=True)))
+        return (len(self._numbers) - 1) << self._width | holding
+
+    def _recount(self, step: tuple[int, int]) -> int:
+        numbers, rule = self._numbers[step[0]], self._relaxed.rules[step[1]]
+        return self._number_bits[
+            tuple(
+                add(value, rule.adds[key]) if key in rule.adds else rule.sets.get(key, value) or 0
+                for key, value in zip(self._counted, numbers, strict=True)
+            )
+        ]
+
+    def _share_costs(self) -> tuple[list["_NumericGoal"], list[float]]:
+        """Gives the cost of each rule to the unmet numeric goals that it moves, or else keeps it.
+
+        No cost is counted twice, so their distances and the landmarks can be added together.
+        """
+        relaxed = self._relaxed
+        goals = {
+            condition.key: condition
+            for condition in relaxed.task.goal
+            if condition.key in relaxed.counted
+            and condition.operator != "not"
+            and not isinstance(condition.value, str)
+            and not condition.holds(relaxed.task.state.get(condition.key))
+        }
+        shares: dict[str, list[tuple[float | None, float]]] = defaultdict(list)
+        costs = []
+        for rule in relaxed.rules:
+            helped = [key for key in rule.sets if key in goals]
+            helped += [
+                k for k, by in rule.adds.items() if k in goals and moves_towards(by, goals[k])
+            ]
+            costs.append(0.0 if helped else rule.cost)
+            for key in helped:
+                shares[key].append((rule.adds.get(key), rule.cost / len(helped)))
+        found = [_NumericGoal(self._counted.index(k), goals[k], shares[k]) for k in goals]
+        return found, costs
+
+    def _numeric_distance(self, index: int) -> float:
+        return sum(goal.distance(self._numbers[index]) for goal in self._numeric_goals)
+
+
+class _NumericGoal(NamedTuple):
+    position: int
+    condition: Condition
+    changes: list[tuple[float | None, float]]
+    """The amount that each rule adds, or None if it sets the number, and its share of the cost."""
+
+    def distance(self, numbers: Numbers) -> float:
+        if self.condition.holds(numbers[self.position]):
+            return 0.0
+        gap = self.condition.value - numbers[self.position]
+        by_setting = min(
+            (cost for amount, cost in self.changes if amount is None), default=math.inf
+        )
+        steps = [
+            (abs(amount), cost) for amount, cost in self.changes if amount and amount * gap >= 0
+        ]
+        if not steps:
+            return by_setting
+        fewest = max(1, math.ceil(abs(gap) / max(size for size, _ in steps) - 1e-6))
+        by_count = fewest * min(cost for _, cost in steps)
+        by_rate = abs(gap) * min(cost / size for size, cost in steps) * (1 - _SLACK)
+        return float(min(by_setting, max(by_count, by_rate)))
+
+
+def _mask(indices: Iterable[int]) -> int:
+    return sum(1 << index for index in indices)
+
+
+def _members(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
