@@ -1,6 +1,7 @@
-from hardwon.parts import Context, Part
+"""The loop that watches a swarm and repairs it."""
 
+from hardwon.healing.executor import Executor, ExecutorError
+from hardwon.healing.healing import Healing
+from hardwon.healing.records import Action, Cycle, Issue, Policy
 
-class Healing(Part):
-    def __init__(self, context: Context, *parts: object) -> None:
-        self._context = context
+__all__ = ["Action", "Cycle", "Executor", "ExecutorError", "Healing", "Issue", "Policy"]

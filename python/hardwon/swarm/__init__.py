@@ -1,6 +1,25 @@
-from hardwon.parts import Context, Part
+"""Agents that work together through one store: their health, links, tasks and beliefs."""
 
+from hardwon.swarm.records import (
+    Agent,
+    Event,
+    Link,
+    Observation,
+    Snapshot,
+    Task,
+    Thresholds,
+    Topology,
+)
+from hardwon.swarm.swarm import Swarm
 
-class Swarm(Part):
-    def __init__(self, context: Context, *parts: object) -> None:
-        self._context = context
+__all__ = [
+    "Agent",
+    "Event",
+    "Link",
+    "Observation",
+    "Snapshot",
+    "Swarm",
+    "Task",
+    "Thresholds",
+    "Topology",
+]
