@@ -159,11 +159,12 @@ class FaissHnsw(Faiss):
 
 class FaissIvf(Faiss):
     default_effort = least_effort = 1
-    tunings = (3, 10)
+    tunings = (3, 5, 10)
 
     def recipe(self, base: Vectors) -> str:
         lists = 2 ** round(math.log2(3 * math.sqrt(len(base))))
-        return f"IVF{lists},PQ{base.shape[1] // 2}x4fs"
+        width = self.settings.get("width", 2 if base.shape[1] < 1_000 else 4)
+        return f"IVF{lists},PQ{base.shape[1] // width}x4fs"
 
     def prepare(self) -> None:
         self.coarse.cp.min_points_per_centroid = 1  # Silences a warning, and nothing else.
@@ -209,10 +210,17 @@ STANDARD: Variants = {
 THOROUGH: Variants = STANDARD | {
     "symphonyqg:32bit-degree64": partial(SymphonyQG, nbits=32, max_degree=64),
     "symphonyqg:4bit": partial(SymphonyQG, nbits=4),
+    "faiss-ivf:quarter": partial(FaissIvf, width=4),
     "faiss-hnsw:M32": partial(FaissHnsw, M=32, ef_construction=200),
     "hnswlib:M32": partial(Hnswlib, M=32, ef_construction=200),
     "usearch:bf16": partial(Usearch, dtype="bf16"),
     "usearch:f32": partial(Usearch, dtype="f32"),
+}
+# Builds that take minutes each, of indexes that trail the other peers on the smaller sets.
+SLOW_BUILDS = {
+    "inner": ("usearch:f16", "symphonyqg:8bit"),
+    "wide": ("usearch:f16", "faiss-hnsw"),
+    "gcide": ("usearch:f16", "symphonyqg:8bit", "faiss-hnsw"),
 }
 DISTRIBUTIONS = ("numpy", "rabitqlib", "faiss-cpu", "hnswlib", "usearch")
 

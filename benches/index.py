@@ -5,6 +5,8 @@ until two settings at most a fifth apart lie on either side of each recall; both
 median of three timings) and the speed is interpolated. "One at a time, 2 threads" is two Python
 threads that each send single queries. Memory is the growth of the resident set from before the
 build to after the first searches. A dash in a table means that the recall was not reached.
+
+By default the three slowest sets leave out the builds that trail on the others.
 """
 
 import importlib.metadata
@@ -68,8 +70,8 @@ def chosen(names: str, known: list[str], option: str) -> list[str]:
 
 @click.command(help=__doc__)
 @click.option("--sets", default=",".join([SMALL, *datasets.METRICS]), show_default=True)
-@click.option("--libraries", help="Libraries or variants, with commas between. Default: all.")
-@click.option("--thorough", is_flag=True, help="Try more build settings of each peer.")
+@click.option("--libraries", help="Libraries or variants, with commas between, to run on each set.")
+@click.option("--thorough", is_flag=True, help="Run every peer everywhere, at more settings.")
 @click.option("--kernel", help="Force Hardwon's kernels, such as avx2.")
 @click.option("--clock", type=click.Choice(CLOCKS), default="wall", help="cpu suits a busy host.")
 @click.option("--out", type=click.Path(path_type=Path), default=CACHE / "results")
@@ -113,6 +115,8 @@ def main(
             save(results, out)
             continue
         for variant in variants:
+            if not (thorough or libraries) and variant in contenders.SLOW_BUILDS.get(name, ()):
+                continue
             start = time.perf_counter()
             new = in_new_process(measure, name, variant, clock)
             others = [m for m in results.measurements if (m.dataset, m.variant) != (name, variant)]

@@ -103,7 +103,7 @@ def _speed_sections(results: Results) -> list[str]:
             "Means leave out cells where a side did not reach the recall.",
         ]
     for column, mode in enumerate(modes):
-        rows = [[*case, *_cells(results, speeds[case][column], ",.0f")] for case in cases]
+        rows = [[*case, *_cells(results, case[0], speeds[case][column], ",.0f")] for case in cases]
         header = ["data", "recall", *results.libraries]
         sections += [f"## Queries a second: {mode}", _table(header, rows)]
     return sections
@@ -120,13 +120,15 @@ def _cost_sections(results: Results) -> list[str]:
     ) -> list[str]:
         heading, _, ratio_name = title.partition("; ")
         figures = {name: results.best(name, figure, lowest=True) for name in results.datasets}
-        rows = [[n, *_cells(results, row, style), _times(ratio(row))] for n, row in figures.items()]
+        rows = [
+            [n, *_cells(results, n, row, style), _times(ratio(row))] for n, row in figures.items()
+        ]
         blanks = [""] * len(results.libraries)
         rows.append(["geometric mean", *blanks, _mean(map(ratio, figures.values()))])
         return [f"## {heading}", _table(["data", *results.libraries, ratio_name], rows)]
 
     recalls = [
-        [name, *_cells(results, results.best(name, lambda each: each.default_recall), ".3f")]
+        [name, *_cells(results, name, results.best(name, lambda each: each.default_recall), ".3f")]
         for name in results.datasets
     ]
     return [
@@ -168,8 +170,12 @@ def _lead(figures: dict[str, float], rivals: Iterable[str]) -> float | None:
     return figures[US] / max(theirs) if theirs and US in figures else None
 
 
-def _cells(results: Results, figures: dict[str, float], style: str) -> list[str]:
-    return [format(figures[name], style) if name in figures else "-" for name in results.libraries]
+def _cells(results: Results, dataset: str, figures: dict[str, float], style: str) -> list[str]:
+    ran = results.best(dataset, lambda each: each.build_seconds)
+    return [
+        format(figures[name], style) if name in figures else "-" if name in ran else "not run"
+        for name in results.libraries
+    ]
 
 
 def _times(ratio: float | None) -> str:

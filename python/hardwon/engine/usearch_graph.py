@@ -39,7 +39,7 @@ def available() -> bool:
 
 
 def _usearch() -> Any:
-    # usearch loads NumKong's symbols globally, after which importing onnxruntime crashes.
+    # Importing onnxruntime after usearch crashes the interpreter; this order is safe.
     if "usearch" not in sys.modules:
         importlib.import_module("onnxruntime")
     importlib.import_module("usearch.index")
