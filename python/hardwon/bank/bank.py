@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from hardwon.bank import drafts
 from hardwon.bank.records import Credit, Match, Pattern, Recall, Recommendation
 from hardwon.bank.shelf import Shelf
 from hardwon.bank.tables import Task
-from hardwon.errors import InputError, NotFoundError
+from hardwon.errors import InputError, LimitError, NotFoundError
 from hardwon.outcomes import (
     RELEVANCE_FLOOR,
     check_floor,
@@ -27,7 +29,9 @@ if TYPE_CHECKING:
     from hardwon.engine.contract import Vectors
 
 NEAREST = 20
+REAL_SHARE = 0.25
 FARTHEST = 320
+MOST_MATCHES = 1000
 
 
 class Bank(Shelf):
@@ -44,6 +48,8 @@ class Bank(Shelf):
     ) -> Recall:
         """Up to `k` strategies for a task, and up to `k` pitfalls. Pass its id to `feedback`."""
         task, k = clean_text(task, "task"), check_count(k, "k", 1)
+        if k > MOST_MATCHES:
+            raise LimitError(f"k is {k:,}; a recall gives at most {MOST_MATCHES:,} matches")
         where, floor = _filter(category, tags), check_floor(min_similarity)
         vector = self._context.embeddings.query(task)
         ranking, id = self._rank(vector, k, where, floor), new_id()
@@ -134,11 +140,7 @@ class Bank(Shelf):
             records = [
                 recommending.for_task(ranked, [*found.values()])
                 for ranked in advice
-                if (
-                    found := self._patterns.get(
-                        [ranked.id, *ranked.agreeing], self._context.clock()
-                    )
-                )
+                if (found := self._get_many([ranked.id, *ranked.agreeing]))
             ]
         return recommending.recommend(records, time_weight, token_weight)
 
@@ -149,7 +151,9 @@ class Bank(Shelf):
 
         reach = max(NEAREST, 2 * k)
         while True:
-            hits = self._index.search(vector, reach, where, min_score=floor)
+            hits = [
+                hit for hit in self._index.search(vector, reach, where) if hit.score >= floor - 1e-6
+            ]
             with self._db.read():
                 facts = self._patterns.ranking_facts([hit.id for hit in hits])
                 ids = [hit.id for hit in hits if hit.id in facts]
@@ -166,8 +170,18 @@ class Bank(Shelf):
     def _matches(self, ranked: Sequence[Ranked]) -> list[Match]:
         if not ranked:
             return []
-        patterns = self._patterns.get([each.id for each in ranked], self._context.clock())
+        patterns = self._get_many([each.id for each in ranked])
         return [each.match(patterns[each.id]) for each in ranked if each.id in patterns]
+
+    def _used_together(self) -> Counter[tuple[str, str]]:
+        """How often each pair of patterns has been credited with one success."""
+        return Counter(
+            pair
+            for shares in self._recalls.successes()
+            for pair in combinations(
+                sorted(id for id in shares if shares[id] >= REAL_SHARE)[:10], 2
+            )
+        )
 
     def _candidates(self, text: str, k: int) -> list[Candidate]:
         if not len(self._index):
@@ -183,7 +197,7 @@ class Bank(Shelf):
                 None if id in named else near[id],
                 {name: getattr(pattern, name) for name in ("category", "tier", "confidence")},
             )
-            for id, pattern in self._patterns.get({*near, *named}, self._context.clock()).items()
+            for id, pattern in self._get_many({*near, *named}).items()
         ]
 
 

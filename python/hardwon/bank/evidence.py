@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardwon.bank import tiers
+from hardwon.bank.records import Pattern
 from hardwon.bank.tables import OWN_TASK, Outcome, OutcomeTable, PatternTable, Task
 from hardwon.engine.contract import Vectors
-from hardwon.outcomes import wording_key
+from hardwon.outcomes import WORKS_FROM, wording_key
 from hardwon.parts import Context
 
 KEPT_TASKS = 32
 """For each pattern; as many again can come from patterns merged into it."""
 KEPT_CHARS = 1200
-RETENTION = 0.95
+RETENTION = 1 - 1 / tiers.RECENT_OUTCOMES
 """What an outcome's weight is multiplied by with each later outcome of the same pattern."""
 
 
@@ -31,7 +32,7 @@ class Observations(NamedTuple):
 
 def imported(id: str, successes: float, failures: float, at: float) -> Outcome:
     """Bare counts stand as outcomes on the pattern's own task."""
-    weight = min(successes + failures, 1 / (1 - RETENTION))
+    weight = min(successes + failures, tiers.RECENT_OUTCOMES)
     gain = weight * successes / (successes + failures)
     return Outcome(id, "", OWN_TASK, weight, gain, 0.0, at, None, None, None)
 
@@ -89,16 +90,22 @@ class Evidence:
             similarity[copies] = np.einsum("ij,j->i", matrix, query) / lengths
         return Observations(owner, np.array(weight), np.array(gain), np.array(turn), similarity)
 
-    def inherit(self, survivor: str, merged: Sequence[tuple[str, Task]]) -> None:
+    def inherit(self, survivor: str, merged: Sequence[tuple[Pattern, Task]]) -> None:
         """Copy the outcomes of merged patterns, given with their own tasks, to the survivor."""
         heir = self._patterns.tally(survivor)
         assert heir
         copies = [outcome for outcome in self.table.of(survivor) if outcome.origin]
         earlier = [(copy.origin, copy.task_key) for copy in copies]
-        for id, own in merged:
-            tally = self._patterns.tally(id)
+        for pattern, own in merged:
+            id, tally = pattern.id, self._patterns.tally(pattern.id)
             assert tally
-            for outcome in self.table.of(id):
+            outcomes = self.table.of(id)
+            if all(outcome.task_key != OWN_TASK for outcome in outcomes):
+                # That the pattern was stored at all is evidence about its task.
+                worked = float(tiers.prior(pattern.success_score) >= WORKS_FROM)
+                stored = imported(id, worked, 1 - worked, pattern.created_at)
+                outcomes.append(stored._replace(turn=tally.turns))
+            for outcome in outcomes:
                 turn = heir.turns - (tally.turns - outcome.turn)
                 copy = outcome._replace(pattern_id=survivor, origin=outcome.origin or id, turn=turn)
                 copies.append(copy if copy.task_key != OWN_TASK else _on(own, copy))

@@ -15,10 +15,11 @@ from hardwon.outcomes import WORKS_FROM
 
 SHARPNESS = 10.0
 """A score that is higher by 0.1 has e times the weight."""
-OUTCOME_SCALE = 0.2
+OUTCOME_SCALE = 0.3
 LIKENESS = 5.0
 MOST_LIKENESS = 0.2
-PRECEDENT = 0.5
+SHARED_EVIDENCE = 0.3
+"""What an outcome counts for with the other patterns that give the same strategy."""
 PITFALL_BELOW = 0.3
 FAIR_TRIES = 2
 
@@ -63,13 +64,18 @@ def rank(
         weight = np.bincount(seen.owner, worth * seen.weight, len(ids))
         gain = np.bincount(seen.owner, worth * seen.gain, len(ids))
         solved = seen.gain / np.maximum(seen.weight, 1.0)
-        np.maximum.at(precedent, seen.owner, PRECEDENT * closer * solved)
-    expected = (prior + gain) / (1 + weight)
+        np.maximum.at(precedent, seen.owner, closer * solved)
+    keys = np.array(strategies)
+    alike = keys[:, None] == keys
+    sharing = SHARED_EVIDENCE * alike + (1 - SHARED_EVIDENCE) * np.eye(len(ids))
+    weight = sharing @ weight
+    expected = (prior + sharing @ gain) / (1 + weight)
+    precedent = precedent * np.minimum(1.0, expected / tiers.UNTRIED_SUCCESS)
     from_outcomes = OUTCOME_SCALE * np.log(np.maximum(expected, 0.01) / tiers.UNTRIED_SUCCESS)
     failing = np.where(
         prior < WORKS_FROM,
         expected < WORKS_FROM,
-        (expected < PITFALL_BELOW) & (np.array(failures) >= FAIR_TRIES),
+        (expected < PITFALL_BELOW) & (alike @ np.array(failures) >= FAIR_TRIES),
     )
     terms = np.array([similarity, precedent, from_outcomes, expected, weight]).T.tolist()
     advice: dict[int, list[Ranked]] = {}

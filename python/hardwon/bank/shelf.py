@@ -103,7 +103,7 @@ class Shelf(Part):
         return [stored[row["id"]] for row in rows]
 
     def get(self, id: str) -> Pattern | None:
-        return self._patterns.get([check_name(id, "id")], self._context.clock()).get(id)
+        return self._get_many([check_name(id, "id")]).get(id)
 
     def update(self, id: str, *, reset_outcomes: bool = False, **changes: Any) -> Pattern:
         """Change some of `add`'s fields. What was learned stays, unless `reset_outcomes`."""
@@ -130,7 +130,7 @@ class Shelf(Part):
         """Erase patterns with their outcomes, and say how many there were."""
         wanted = check_names(ids, "ids")
         with self._db.write():
-            gone = self._patterns.get(wanted, self._context.clock())
+            gone = self._get_many(wanted)
             if not gone:
                 return 0
             texts = [text for _, text in self._outcomes.texts(gone)]
@@ -242,8 +242,11 @@ class Shelf(Part):
     def _reembed(self) -> None:
         self._evidence.reembed()
 
+    def _get_many(self, ids: Iterable[str]) -> dict[str, Pattern]:
+        return self._patterns.get(ids, self._context.clock())
+
     def _require(self, ids: Sequence[str]) -> builtins.list[Pattern]:
-        found = self._patterns.get([check_name(id, "id") for id in ids], self._context.clock())
+        found = self._get_many([check_name(id, "id") for id in ids])
         for id in ids:
             if id not in found:
                 raise NotFoundError(f"there is no pattern {id!r}")
@@ -282,7 +285,7 @@ class Shelf(Part):
             if survivor is not None:
                 self._patterns.add_counts(survivor, pattern, 1)
                 task = self._evidence.task(pattern.task, vector)
-                merged.setdefault(survivor, []).append((pattern.id, task))
+                merged.setdefault(survivor, []).append((pattern, task))
         for survivor, members in merged.items():
             self._evidence.inherit(survivor, members)
         self._index.delete([*survivors])

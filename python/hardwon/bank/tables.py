@@ -272,7 +272,7 @@ class RecallTable:
         every, answered = self._db.rows("SELECT count(*), count(reward) FROM bank_recalls")[0]
         return every, answered
 
-    def answered(self) -> list[tuple[float, list[str]]]:
-        """The reward of each recall that has one, and the patterns that were credited."""
-        rows = self._db.rows("SELECT reward, credited FROM bank_recalls WHERE reward IS NOT NULL")
-        return [(reward, list(from_json(credited))) for reward, credited in rows]
+    def successes(self) -> list[dict[str, float]]:
+        """The shares of credit for each recall that ended well."""
+        rows = self._db.column("SELECT credited FROM bank_recalls WHERE reward >= 0.5")
+        return [from_json(credited) for credited in rows]

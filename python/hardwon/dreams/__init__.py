@@ -1,6 +1,6 @@
-from hardwon.parts import Context, Part
+"""Consolidation: finds what the patterns and experiences amount to, and acts on it if asked."""
 
+from hardwon.dreams.dreams import Dreams
+from hardwon.dreams.records import Cycle, Evidence, Insight
 
-class Dreams(Part):
-    def __init__(self, context: Context, bank: object, experiences: object, feedback: object) -> None:
-        self._context = context
+__all__ = ["Cycle", "Dreams", "Evidence", "Insight"]
