@@ -42,7 +42,7 @@ class Console:
             click.echo(_printable(text))
 
     def progress(self, label: str) -> Callable[[int, int], None]:
-        """A (done, total) callback. Its bar shows on a terminal, once the work has taken a second."""
+        """A (done, total) callback. Its bar shows on a terminal, after a second of work."""
         from tqdm import tqdm
 
         bar = self._cleanup.enter_context(tqdm(desc=label, delay=1, disable=None, leave=False))

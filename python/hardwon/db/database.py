@@ -95,6 +95,12 @@ class Database:
             return self._write_depth > 0
 
     @property
+    def idle(self) -> bool:
+        """Whether the calling thread is inside neither `read` nor `write`."""
+        with self.lock:
+            return not (self._reading or self._write_depth)
+
+    @property
     def read_only(self) -> bool:
         with self.native() as sqlite:
             return sqlite.readonly("main")
@@ -178,7 +184,7 @@ class Database:
 
     def suspend(self) -> bool:
         """Close the connection until it is next needed, and say whether that was possible."""
-        if self._reading or self._write_depth:
+        if not self.idle:
             return False
         if self.path != IN_MEMORY:
             self._disconnect()

@@ -1,5 +1,6 @@
 """A BM25 keyword index, on FTS5's built-in tokenizers so that stock SQLite can read the file."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -85,12 +86,17 @@ class FullText:
             )
         )
 
-    def scores(self, wanted: Sequence[str]) -> list[Row]:
-        """(key, BM25 score) for every text that holds any of the phrases, in order of key."""
-        return self._db.rows(
-            f"SELECT rowid, -bm25({self._table}) FROM {self._table}(?)",
-            (" OR ".join(map(_quoted, wanted)),),
+    def term_weights(self, phrase: str, size: int) -> tuple[list[int], list[float]]:
+        """The keys of the texts that hold the phrase, and BM25's term-frequency factor for each.
+
+        FTS5's own IDF is divided out, since it is zero for any word in half of the `size` texts.
+        """
+        rows = self._db.rows(
+            f"SELECT rowid, bm25({self._table}) FROM {self._table}(?)", (_quoted(phrase),)
         )
+        idf = math.log((size - len(rows) + 0.5) / (len(rows) + 0.5))
+        scale = -1 / (idf if idf > 0 else 1e-6)
+        return [row[0] for row in rows], [row[1] * scale for row in rows]
 
     def _set(self, option: str, value: int) -> None:
         self._db.execute(

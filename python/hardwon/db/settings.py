@@ -11,7 +11,8 @@ def get(db: Database, name: str) -> Any:
 
 def put(db: Database, name: str, value: str | float) -> None:
     db.execute(
-        "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+        "INSERT INTO settings VALUES (?, ?) "
+        "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
         (name, value),
     )
 

@@ -1,0 +1,7 @@
+"""Records with text, metadata and vectors, searched by meaning, by keyword and by filter."""
+
+from hardwon.collections.catalog import Collections
+from hardwon.collections.collection import Collection
+from hardwon.collections.records import Hit, Record
+
+__all__ = ["Collection", "Collections", "Hit", "Record"]

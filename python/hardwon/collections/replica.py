@@ -1,0 +1,218 @@
+"""A collection's index and filter columns in memory: a cache of the rows, at some change."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hardwon.collections.columns import Column, field
+from hardwon.collections.filters import Filter
+from hardwon.collections.snapshots import Snapshots
+from hardwon.collections.tables import Spec, Tables, as_keys
+from hardwon.engine import backend
+from hardwon.engine.contract import Keys, Mask, Progress, Vectors
+from hardwon.errors import DamagedError
+from hardwon.values import from_json
+
+# In the index, the first part of a text has its record's key, and part n has n * PART added.
+PART = 2**44
+_ROWS_PER_READ = 4096
+_MOST_COLUMNS = 64
+
+
+class VanishedError(DamagedError):
+    """A row that the index refers to is gone: a race with a delete, or in a read, damage."""
+
+    def __init__(self) -> None:
+        super().__init__("the index refers to a record that is missing; run `hardwon doctor`")
+
+
+class Replica:
+    def __init__(
+        self, tables: Tables, snapshots: Snapshots, spec: Spec, clock: Callable[[], float]
+    ) -> None:
+        """Starts from the snapshot, or from nothing if none is usable. Then call `catch_up`."""
+        assert spec.ndim
+        self.spec = spec
+        self.ndim = spec.ndim
+        self.next_expiry: float | None = None
+        self.damaged_snapshot = False
+        self.common_phrases: set[str] = set()
+        self._tables = tables
+        self._clock = clock
+        self._columns: dict[str, Column] = {}
+        self.change: int | None = None
+        """None while the keys have still to be compared with the rows."""
+        engine = backend(snapshots.engine)
+        self.index = engine.new_index(spec.ndim, spec.metric)
+        try:
+            if (change := snapshots.change(spec)) and (snapshot := snapshots.read(spec)):
+                source = _Floats(tables, spec)
+                self.index = engine.load_index(snapshot, spec.ndim, spec.metric, source)
+                self.change = change
+        except DamagedError as error:
+            logging.getLogger("hardwon").warning(
+                "rebuilding the index of %r from its rows: %s", spec.name, error
+            )
+            self.damaged_snapshot = True
+        self._verified = False
+        keys = self.index.keys()
+        records, counts = np.unique(keys[keys >= PART] % PART, return_counts=True)
+        self.later_parts: dict[int, int] = dict(zip(records.tolist(), counts.tolist(), strict=True))
+        """For each record whose text has several parts, how many follow the first."""
+
+    def __len__(self) -> int:
+        return len(self.index) - sum(self.later_parts.values())
+
+    def catch_up(self, spec: Spec, progress: Progress | None = None) -> int:
+        """Call inside a read. Gives the number of records that had to be indexed."""
+        if spec.texts < self.spec.texts * 0.9 or spec.texts > self.spec.texts * 1.1:
+            self.common_phrases.clear()
+        self.spec = spec
+        if self.change == spec.change and self._verified:
+            return 0
+        change, self.change = self.change, None
+        logged = None if change is None else self._tables.changes_since(spec, change)
+        indexed = self._apply(*map(sorted, logged), progress=progress) if logged else 0
+        # A snapshot lacks what had expired by its writer's clock.
+        if not logged or (not self._verified and len(self) != spec.size):
+            live, held = as_keys(self._tables.live_keys(spec)), self.record_keys()
+            self._columns.clear()
+            indexed += self._apply(np.setdiff1d(live, held), np.setdiff1d(held, live), progress)
+        self.next_expiry = self._tables.next_expiry(spec, -math.inf)
+        self.change, self._verified = spec.change, True
+        return indexed
+
+    def resume_from(self, change: int) -> None:
+        """Declare the change that the keys stand at, as a snapshot does."""
+        self.change, self._verified = change, False
+
+    def expire(self) -> None:
+        """Forget what has expired, whether or not its rows have been swept."""
+        if self.next_expiry is not None and (now := self._clock()) >= self.next_expiry:
+            self.remove(as_keys(self._tables.expired_keys(self.spec, now)))
+            self.next_expiry = self._tables.next_expiry(self.spec, now)
+
+    def add(self, records: Keys, progress: Progress | None = None) -> int:
+        """Index those records that are new, and give their number."""
+        new = records[self.index.slots(records) < 0]
+        if len(new):
+            keys, vectors = _read_vectors(self._tables, self.spec, new)
+            if len(keys) > len(new):
+                later, counts = np.unique(keys[keys >= PART] % PART, return_counts=True)
+                self.later_parts.update(zip(later.tolist(), counts.tolist(), strict=True))
+            self.index.add(keys, vectors, 0, progress)
+        if len(records):
+            self._fill(self._columns, records)
+        return len(new)
+
+    def remove(self, records: Keys) -> None:
+        if len(records):
+            self.index.remove(self.with_parts(records))
+            for record in records.tolist() if self.later_parts else ():
+                self.later_parts.pop(record, None)
+
+    def optimize(self) -> None:
+        self._columns.clear()
+        self.index.optimize()
+
+    def record_keys(self, allow: Mask | None = None) -> Keys:
+        keys = self.index.keys()
+        keys = keys[keys < PART]
+        return keys if allow is None else keys[allow[self.index.slots(keys)]]
+
+    def with_parts(self, records: Keys) -> Keys:
+        """The index's keys for some records: the records' own first, then their later parts."""
+        if not self.later_parts:
+            return records
+        later = [
+            record + part * PART
+            for record in records.tolist()
+            for part in range(1, self.later_parts.get(record, 0) + 1)
+        ]
+        return np.concatenate([records, as_keys(later)])
+
+    def matching(self, where: Filter) -> Mask:
+        return where(self._column)
+
+    def _apply(
+        self,
+        written: Sequence[int] | Keys,
+        removed: Sequence[int] | Keys,
+        progress: Progress | None = None,
+    ) -> int:
+        written, removed = as_keys(written), as_keys(removed)
+        # Adding first lets a record that kept its vector keep its place in the graph.
+        if len(removed) < len(self.index) // 4:
+            try:
+                indexed = self.add(written, progress)
+            except VanishedError:
+                pass  # The index wanted the floats of a record that is about to be removed.
+            else:
+                self.remove(removed)
+                return indexed
+        self.remove(removed)
+        return self.add(written, progress)
+
+    def _column(self, path: str) -> Column:
+        column = self._columns.get(path)
+        if column is None or column.bloated:
+            column = Column()
+            self._fill({path: column}, np.sort(self.record_keys()))
+            if len(self._columns) >= _MOST_COLUMNS:
+                del self._columns[next(iter(self._columns))]
+            self._columns[path] = column
+        return column
+
+    def _fill(self, columns: dict[str, Column], records: Keys) -> None:
+        for start in range(0, max(1, len(records)) if columns else 0, _ROWS_PER_READ):
+            some = records[start : start + _ROWS_PER_READ]
+            documents = list(map(from_json, self._tables.metadata(some)))
+            if len(documents) < len(some):
+                raise VanishedError
+            keys = self.with_parts(some)
+            if len(keys) > len(some):
+                document_of = dict(zip(some.tolist(), documents, strict=True))
+                documents = [document_of[record] for record in (keys % PART).tolist()]
+            slots = self.index.slots(keys)
+            for path, column in columns.items():
+                values = [field(document, path) for document in documents]
+                column.assign(slots, values, self.index.slot_count)
+
+
+class _Floats:
+    """Gives the index the floats that it asks for. It holds no replica, so that both get freed."""
+
+    def __init__(self, tables: Tables, spec: Spec) -> None:
+        self._tables = tables
+        self._spec = spec
+
+    def __call__(self, wanted: Keys) -> Vectors:
+        with self._tables.db.read():
+            now = self._tables.spec(self._spec.name)
+            if not now or now.generation != self._spec.generation:
+                raise VanishedError
+            keys, vectors = _read_vectors(self._tables, self._spec, np.unique(wanted % PART))
+        order = np.argsort(keys)
+        return vectors[order[np.searchsorted(keys, wanted, sorter=order)]]
+
+
+def _read_vectors(tables: Tables, spec: Spec, records: Keys) -> tuple[Keys, Vectors]:
+    """The vectors of some records, with the index's key for each part."""
+    assert spec.ndim
+    floats, sizes = bytearray(), []
+    for start in range(0, len(records), _ROWS_PER_READ):
+        blobs = tables.vectors(spec, records[start : start + _ROWS_PER_READ])
+        sizes += map(len, blobs)
+        floats += b"".join(blobs)
+    if len(sizes) < len(records):
+        raise VanishedError
+    parts, leftovers = np.divmod(np.array(sizes, np.int64), 4 * spec.ndim)
+    if leftovers.any() or not parts.all():
+        raise DamagedError(f"a vector of {spec.name!r} has the wrong size; restore a backup")
+    vectors = np.frombuffer(floats, "<f4").reshape(-1, spec.ndim)
+    if len(vectors) == len(records):
+        return records, vectors
+    part_numbers = np.arange(len(vectors)) - np.repeat(np.cumsum(parts) - parts, parts)
+    return np.repeat(records, parts) + as_keys(part_numbers) * PART, vectors

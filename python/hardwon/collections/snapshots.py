@@ -1,0 +1,117 @@
+"""Index snapshots in the store, as chunks that are named by their checksums."""
+
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_digest
+
+from hardwon.collections.tables import Spec
+from hardwon.db import IN_LIST, LIST, Database, sql_list
+from hardwon.engine import backend
+from hardwon.errors import DamagedError
+
+CHUNK_BYTES = 64 * 1024
+_DIGEST_BYTES = 16
+_CHUNKS_PER_STEP = 256
+_OWN = "collection = ? AND engine = ?"
+
+
+class Manifest(NamedTuple):
+    change: int
+    digests: list[bytes]
+    """Empty where the engine had nothing worth keeping."""
+
+
+class Snapshots:
+    """One engine's snapshot of each collection."""
+
+    def __init__(self, db: Database, engine: str) -> None:
+        self._db = db
+        self.engine = engine
+
+    def change(self, spec: Spec) -> int | None:
+        """The change that the snapshot has reached, if there is one that this engine can use."""
+        change: int | None = self._usable("change", spec)
+        return change
+
+    def read(self, spec: Spec) -> bytearray:
+        listed = self._usable("digests", spec)
+        if not isinstance(listed, bytes):
+            raise DamagedError("the snapshot's list of chunks is damaged")
+        digests = [listed[at : at + _DIGEST_BYTES] for at in range(0, len(listed), _DIGEST_BYTES)]
+        snapshot = bytearray()
+        for start in range(0, len(digests), _CHUNKS_PER_STEP):
+            wanted = digests[start : start + _CHUNKS_PER_STEP]
+            chunks = self._db.column(
+                f"SELECT CAST(c.data AS BLOB) FROM {LIST} AS wanted CROSS JOIN index_chunks AS c "
+                f"ON c.digest = wanted.value WHERE {_OWN}",
+                (sql_list(wanted), spec.number, self.engine),
+            )
+            if list(map(xxh3_128_digest, chunks)) != wanted:
+                raise DamagedError("a chunk of the snapshot is missing or fails its checksum")
+            for chunk in chunks:
+                snapshot += chunk
+        return snapshot
+
+    def stage(self, spec: Spec, snapshot: bytes, *, wait: bool) -> list[bytes]:
+        """Write the chunks that the file lacks, a few at a time, and give the digests of all."""
+        view = memoryview(snapshot)
+        chunks = [view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES)]
+        digests = [xxh3_128_digest(chunk) for chunk in chunks]
+        stored = self._stored(spec)
+        new = [pair for pair in zip(digests, chunks, strict=True) if pair[0] not in stored]
+        for start in range(0, len(new), _CHUNKS_PER_STEP):
+            with self._db.write(wait=wait or start > 0):
+                self._db.execute_many(
+                    "INSERT INTO index_chunks SELECT number, ?, ?, ? FROM collections "
+                    "WHERE number = ? ON CONFLICT DO NOTHING",
+                    [
+                        (self.engine, *pair, spec.number)
+                        for pair in new[start : start + _CHUNKS_PER_STEP]
+                    ],
+                )
+            self._db.give_way()
+        return digests
+
+    def publish(self, spec: Spec, manifest: Manifest) -> bool:
+        """Call inside a write. Declines if another process has meanwhile published its own."""
+        stored = self._stored(spec)
+        if not stored.issuperset(manifest.digests):
+            return False
+        self._db.execute(f"DELETE FROM index_snapshots WHERE {_OWN}", (spec.number, self.engine))
+        self._db.execute(
+            "INSERT INTO index_snapshots VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                *(spec.number, self.engine, backend(self.engine).LAYOUT, spec.generation),
+                *(manifest.change, b"".join(manifest.digests)),
+            ),
+        )
+        self._db.execute(
+            f"DELETE FROM index_chunks WHERE {_OWN} AND digest {IN_LIST}",
+            (spec.number, self.engine, sql_list(stored.difference(manifest.digests))),
+        )
+        return True
+
+    def outdated_engines(self, spec: Spec) -> list[str]:
+        """The engines whose chunks may hold the codes of vectors that have been deleted."""
+        return self._db.column(
+            "SELECT engine FROM (SELECT DISTINCT collection, engine FROM index_chunks "
+            "WHERE collection = ?) LEFT JOIN index_snapshots USING (collection, engine) "
+            "WHERE coalesce(change, 0) < ? OR generation <> ?",
+            (spec.number, spec.last_erasure, spec.generation),
+        )
+
+    def discard(self, spec: Spec, engine: str) -> None:
+        with self._db.write():
+            for table in ("index_snapshots", "index_chunks"):
+                self._db.execute(f"DELETE FROM {table} WHERE {_OWN}", (spec.number, engine))
+
+    def _stored(self, spec: Spec) -> set[bytes]:
+        query = f"SELECT digest FROM index_chunks WHERE {_OWN}"
+        return set(self._db.column(query, (spec.number, self.engine)))
+
+    def _usable(self, column: str, spec: Spec) -> Any:
+        return self._db.value(
+            f"SELECT {column} FROM index_snapshots "
+            f"WHERE {_OWN} AND layout = ? AND generation = ? AND change BETWEEN 0 AND ?",
+            (spec.number, self.engine, backend(self.engine).LAYOUT, spec.generation, spec.change),
+        )

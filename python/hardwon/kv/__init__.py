@@ -1,0 +1,5 @@
+"""Key-value memory: JSON values under keys, in namespaces, with expiry."""
+
+from hardwon.kv.store import Entry, KeyValue
+
+__all__ = ["Entry", "KeyValue"]
