@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 
 from hardwon.errors import InputError
 from hardwon.healing.records import Policy
+from hardwon.parsing import Command, Word, convert, read_toml
 from hardwon.swarm import Thresholds
 from hardwon.swarm.checks import check_kind
-from hardwon.swarm.parsing import Command, Word, convert, read_toml
 from hardwon.swarm.records import Count, Seconds
 from hardwon.values import check_name
 

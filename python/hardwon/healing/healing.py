@@ -22,11 +22,11 @@ from hardwon.healing.leadership import JOB, Leadership
 from hardwon.healing.records import Action, Cycle, Issue, Policy
 from hardwon.healing.remedies import Remedies
 from hardwon.healing.situation import Situation
+from hardwon.parsing import convert
 from hardwon.parts import Context, Finding, Part
 from hardwon.swarm import Observation, Swarm
 from hardwon.swarm.lifecycle import Lifecycle
 from hardwon.swarm.log import Log
-from hardwon.swarm.parsing import convert
 from hardwon.values import check_count, new_id
 
 if TYPE_CHECKING:

@@ -1,10 +1,9 @@
 """One loop at a time acts on a swarm."""
 
 import os
-import socket
 
 from hardwon.parts import Context
-from hardwon.swarm.checks import identify
+from hardwon.processes import identify, is_local
 from hardwon.values import new_id
 
 JOB = "healing"
@@ -56,4 +55,4 @@ class Leadership:
 def _has_exited(holder: str) -> bool:
     """A leader on this host that was killed need not be waited for."""
     _, pid, process = holder.split(" ", 2)
-    return process.rpartition(" ")[0] == socket.gethostname() and identify(int(pid)) != process
+    return is_local(process) and identify(int(pid)) != process

@@ -1,6 +1,6 @@
-from hardwon.parts import Context, Part
+"""Test and build runs that recover from failures of their environment."""
 
+from hardwon.recovery.records import Attempt, Diagnosis, Report
+from hardwon.recovery.recovery import Recovery
 
-class Recovery(Part):
-    def __init__(self, context: Context, *parts: object) -> None:
-        self._context = context
+__all__ = ["Attempt", "Diagnosis", "Recovery", "Report"]

@@ -4,10 +4,11 @@ import os
 from typing import Any
 
 from hardwon.errors import InputError
+from hardwon.parsing import convert
 from hardwon.parts import Context, Part
 from hardwon.privacy import mask_secrets
+from hardwon.processes import identify
 from hardwon.swarm import checks, model
-from hardwon.swarm.parsing import convert
 from hardwon.swarm.records import Agent, Failure, Link, Role, Sample
 from hardwon.swarm.store import Store
 from hardwon.swarm.tasks import share_out
@@ -42,7 +43,7 @@ class Membership(Part):
         now, kind = self._clock(), checks.check_kind(check)
         if kind == "process" and pid is None:
             pid = os.getpid()
-        process = None if pid is None else checks.identify(check_count(pid, "pid", 1))
+        process = None if pid is None else identify(check_count(pid, "pid", 1))
         if pid is not None and process is None:
             raise InputError(f"no process has the pid {pid}")
         if memory_limit is not None:

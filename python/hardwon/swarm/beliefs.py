@@ -7,7 +7,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from hardwon.swarm.parsing import convert
+from hardwon.parsing import convert
 from hardwon.swarm.records import Belief, Method, Resolution
 from hardwon.swarm.store import Store
 from hardwon.values import check_name, check_number, from_json, to_json

@@ -1,7 +1,6 @@
 """Health checks by heartbeat, process, HTTP or callable, none of which can outlast the time-out."""
 
 import functools
-import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from hardwon.errors import InputError
+from hardwon.processes import identify, is_local
 from hardwon.swarm.records import Agent, Sample, Thresholds
 from hardwon.values import check_name
 
@@ -43,21 +43,6 @@ def check_kind(check: object) -> str:
     except ValueError as error:
         raise InputError(f"check is not a valid URL: {error}") from None
     raise InputError(f'check must be "heartbeat", "process", a URL or a callable, not {name!r}')
-
-
-def identify(pid: int) -> str | None:
-    """What tells a process from any later one with its pid. None if it is not running."""
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        # Linux counts from boot, and its boot time moves whenever the clock is set.
-        started = process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
-    except (psutil.NoSuchProcess, OverflowError):
-        return None
-    return f"{socket.gethostname()} {started:.2f}"
 
 
 def memory_share(pid: int, limit: int | None) -> float | None:
@@ -121,10 +106,8 @@ class Checker:
         verdicts: dict[str, Verdict] = {}
         probes: dict[tuple[str, float], Probe] = {}
         memory: dict[str, float | None] = {}
-        host = socket.gethostname()
         for agent in agents:
-            local = agent.process and agent.process.rpartition(" ")[0] == host
-            pid = agent.pid if local else None
+            pid = agent.pid if agent.process and is_local(agent.process) else None
             if agent.exited or (pid and identify(pid) != agent.process):
                 verdicts[agent.id] = Verdict("its process has exited", exited=True)
                 continue

@@ -1,7 +1,7 @@
 """The records of agents that an executor starts and stops."""
 
 from hardwon.parts import Context
-from hardwon.swarm import checks
+from hardwon.processes import identify
 from hardwon.swarm.records import Agent
 from hardwon.swarm.store import Store
 
@@ -28,7 +28,7 @@ class Lifecycle:
     def started(self, agent: str, pid: int | None) -> None:
         if pid is None:
             return
-        process = checks.identify(pid)
+        process = identify(pid)
         with self._store.db.write():
             known = self._store.agent(agent)
             if known.pid is None:

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from hardwon.errors import InputTypeError
+from hardwon.parsing import convert
 from hardwon.parts import Context, Finding
 from hardwon.privacy import mask_secrets
 from hardwon.swarm import checks, model, topology
 from hardwon.swarm.agents import Membership
 from hardwon.swarm.beliefs import Beliefs
-from hardwon.swarm.parsing import convert
 from hardwon.swarm.records import (
     Event,
     Link,

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 from hardwon.errors import InputError, InputTypeError, MismatchError, NotFoundError
+from hardwon.parsing import convert
 from hardwon.privacy import mask_secrets
-from hardwon.swarm.parsing import convert
 from hardwon.swarm.records import Agent, Task, TaskStatus
 from hardwon.swarm.store import Store
 from hardwon.values import (
