@@ -50,6 +50,7 @@ def markdown(results: Results) -> str:
 
 def plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure as Canvas
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     columns = min(3, len(results.datasets))
     rows = math.ceil(len(results.datasets) / columns)
@@ -72,6 +73,9 @@ def plot(results: Results, path: Path) -> None:
                 drawn.append(library)
         axes.set(title=dataset, xlabel="recall@10", xlim=(0.9, 1), yscale="log")
         axes.set_ylabel("queries a second, 1 thread")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.3, which="both")
     canvas.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=4)
     canvas.savefig(path, dpi=90)

@@ -85,9 +85,8 @@ class _Common:
         shape, threads = (len(queries), k), self._threads(num_threads)
         if 0 in shape:
             return np.zeros(shape, np.uint64), np.zeros(shape, np.float32)
-        vectors = queries[0] if len(queries) == 1 else queries
         try:
-            found = index.search(vectors, k, threads=threads, exact=self._exact, allow=filter)
+            found = index.search(queries, k, threads=threads, exact=self._exact, allow=filter)
         except VectorError as error:
             raise HnswlibError(str(error)) from error
         if (width := found.keys.shape[-1]) < k:

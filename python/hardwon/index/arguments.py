@@ -36,6 +36,8 @@ def is_one(keys: object) -> bool:
 
 def check_keys(keys: Any) -> Keys:
     """One key or several, as a new array."""
+    if type(keys) is int and 0 <= keys < 2**64:
+        return np.array([keys], np.uint64)
     if isinstance(keys, np.ndarray) and keys.dtype.kind in "iu" and keys.ndim <= 1:
         if keys.dtype.kind == "i" and keys.size and keys.min() < 0:
             raise InputError(f"keys must be from 0 to 2**64 - 1, not {keys.min()}")
@@ -82,8 +84,10 @@ def metric_named(metric: object) -> Metric:
 
 def dtype_named(dtype: object) -> np.dtype[Any]:
     """Takes a name, a NumPy type, or a member of usearch's `ScalarKind`."""
+    if dtype is None:
+        return np.dtype(np.float32)
     name = str(getattr(dtype, "name", getattr(dtype, "__name__", dtype))).lower()
-    if name in ("", "none", *_DTYPES_THAT_NUMPY_LACKS):
+    if name in ("", *_DTYPES_THAT_NUMPY_LACKS):
         return np.dtype(np.float32)
     if name not in (*_DTYPE_ALIASES, *_DTYPE_ALIASES.values()):
         raise InputError(f"dtype must be a float or 8-bit integer type such as 'f32', not {name!r}")

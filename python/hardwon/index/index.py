@@ -137,7 +137,7 @@ class Index(IndexBase):
         # The common call goes straight to the engine, which checks the vector itself.
         if (
             type(vectors) is ndarray
-            and vectors.ndim == 1
+            and ((flat := vectors.ndim == 1) or vectors.shape[:-1] == (1,))
             and type(count) is type(threads) is int
             and 0 < count <= MAX_EXPANSION
             and 0 <= threads <= MAX_THREADS
@@ -148,7 +148,8 @@ class Index(IndexBase):
             and not (log or unknown)
             and (search_one := self._search_one) is not None
         ):
-            keys, distances = search_one(vectors, count, self._expansion, bool(exact))
+            query = vectors if flat else vectors[0]
+            keys, distances = search_one(query, count, self._expansion, bool(exact))
             return Matches(keys, distances)
 
         check_no_more(unknown)
@@ -269,7 +270,7 @@ class Index(IndexBase):
         return {"type": "hardwon.Index"} | {name: getattr(self, name) for name in names.split()}
 
     def __contains__(self, key: KeysLike) -> bool:
-        return bool(np.all(self.contains(key)))
+        return bool(self.contains(key) if is_one(key) else self.contains(key).all())
 
     def __getitem__(self, keys: KeysLike) -> Any:
         return self.get(keys)
@@ -315,5 +316,7 @@ class Index(IndexBase):
                     parts.append(search(part, k, keys))
                 if report:
                     report(start + len(part), len(queries))
+        if len(parts) == 1:
+            return parts[0]
         found_keys, distances = zip(*parts, strict=True)
         return np.concatenate(found_keys), np.concatenate(distances)

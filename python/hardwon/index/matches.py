@@ -80,6 +80,8 @@ class BatchMatches:
 
 
 def within(radius: float, keys: Keys, distances: NDArray[np.float32]) -> BatchMatches:
+    if radius == np.inf:
+        return BatchMatches(keys, distances, np.full(len(keys), keys.shape[1], np.int64))
     outside = distances > np.float64(radius)
     keys[outside], distances[outside] = NO_KEY, np.inf
     return BatchMatches(keys, distances, keys.shape[1] - outside.sum(axis=1))
