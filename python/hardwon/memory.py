@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from hardwon.db import Database
 from hardwon.embedding.embedder import Embedder, check_embedder, load_embedder
 from hardwon.errors import InputError, InputTypeError, MissingFileError
-from hardwon.parts import Context, Part
+from hardwon.parts import PART_OF_FOLDER, Context, Part
 from hardwon.values import check_number
 
 if TYPE_CHECKING:
@@ -21,10 +21,13 @@ if TYPE_CHECKING:
     from hardwon.code import CodeGraph
     from hardwon.collections import Collection, Collections
     from hardwon.dreams import Dreams
+    from hardwon.engine.contract import Progress
     from hardwon.experiences import Experiences
     from hardwon.feedback import Feedback
     from hardwon.healing import Healing
     from hardwon.kv import KeyValue
+    from hardwon.operations.doctor import Report
+    from hardwon.operations.upkeep import Compaction, Reembedding
     from hardwon.planning import Planner
     from hardwon.qlearning import QLearners
     from hardwon.query import QueryHit
@@ -32,15 +35,14 @@ if TYPE_CHECKING:
     from hardwon.routing import Router
     from hardwon.runs import Runs
     from hardwon.swarm import Swarm
+    from hardwon.transfer.tally import Exported, Imported
 
+FilePath = str | os.PathLike[str]
 DEFAULT_PATH = os.path.join(".hardwon", "memory.db")
-PARTS = (
-    *("kv", "bank", "experiences", "qlearner", "router", "feedback"),
-    *("dreams", "code", "planner", "swarm", "healing", "recovery"),
-)
+PARTS = tuple(PART_OF_FOLDER.values())
 
 
-def store_path(path: str | os.PathLike[str] | None = None) -> str:
+def store_path(path: FilePath | None = None) -> str:
     """The path given, else $HARDWON_DB, else `.hardwon/memory.db`."""
     if path is None:
         path = os.environ.get("HARDWON_DB") or DEFAULT_PATH
@@ -52,7 +54,7 @@ def store_path(path: str | os.PathLike[str] | None = None) -> str:
 
 
 def open(
-    path: str | os.PathLike[str] | None = None,
+    path: FilePath | None = None,
     embedder: Embedder | None = None,
     *,
     create: bool = True,
@@ -110,7 +112,7 @@ class Memory:
 
     def transaction(self) -> AbstractContextManager[None]:
         """Everything inside is stored together or not at all. Other writers wait meanwhile."""
-        return self._context.db.write()
+        return self._context.db.transaction()
 
     def collection(self, name: str, metric: str | None = None) -> Collection:
         """The named collection, made at its first `put`, with cosine unless `metric` is given."""
@@ -124,6 +126,68 @@ class Memory:
 
         parts = {"kv": self.kv, "pattern": self.bank, "experience": self.experiences}
         return query(self._context, parts, text, k, sources)
+
+    def status(self) -> dict[str, Any]:
+        """Engine, embedder, sizes, counts for every part, and background failures."""
+        from hardwon.operations.status import status
+
+        return status(self._context, self._parts())
+
+    def doctor(self, fix: bool = False) -> Report:
+        """Audit the file, the indexes and the loops. With `fix`, mend what is safe to mend."""
+        from hardwon.operations.doctor import doctor
+
+        return doctor(self._context, self._parts(), fix)
+
+    def backup(
+        self, path: FilePath, *, overwrite: bool = False, progress: Progress | None = None
+    ) -> int:
+        """Copy one state of the store while others go on writing. Gives the size in bytes."""
+        from hardwon.operations.upkeep import backup
+
+        return backup(self._context.db, path, overwrite, progress)
+
+    def compact(self, *, progress: Progress | None = None) -> Compaction:
+        """Apply retention, erase what has expired, tune the indexes and shrink the file."""
+        from hardwon.operations.upkeep import compact
+
+        return compact(self._context, self._parts(), progress)
+
+    def reembed(
+        self, embedder: Embedder | str | None = None, *, progress: Progress | None = None
+    ) -> Reembedding:
+        """Move the store and this handle to another model, or to `"module:attribute"`.
+
+        The old model serves until the end. After an interruption, call it again to go on.
+        """
+        from hardwon.operations.upkeep import reembed
+
+        return reembed(self._context, self._parts(), embedder, progress)
+
+    def export(
+        self, path: FilePath, *, overwrite: bool = False, progress: Progress | None = None
+    ) -> Exported:
+        """Write every part as JSON Lines, which `import_file` reads. A `.gz` name compresses."""
+        from hardwon.transfer.exporting import export
+
+        return export(self._context, path, overwrite, progress)
+
+    def import_file(
+        self,
+        path: FilePath,
+        collection: str | None = None,
+        *,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> Imported:
+        """Read an export, an earlier tool's store, or records as JSON Lines, CSV or .npy.
+
+        Records go into `collection`, by default the file's name. Their options are `id_field`,
+        `text_field`, `vector_field`, `vectors` (a .npy file), `metric` and `encoding`.
+        """
+        from hardwon.transfer.importing import import_file
+
+        return import_file(self._context, self._parts(), path, collection, options, progress)
 
     @property
     def collections(self) -> Collections:

@@ -53,6 +53,14 @@ class Context:
             self.db.close()
 
 
+PART_OF_FOLDER = {
+    **{"qlearning": "qlearner", "routing": "router", "planning": "planner"},
+    **{name: name for name in ("kv", "bank", "experiences", "feedback", "dreams", "code")},
+    **{name: name for name in ("swarm", "healing", "recovery")},
+}
+"""The attribute of `Memory` that owns the tables in each folder's schema.sql."""
+
+
 class Finding(msgspec.Struct, frozen=True):
     """One line of `doctor`'s report. A problem that is not fixed makes the command fail."""
 

@@ -1,5 +1,6 @@
 """Opens and closes connections, with the settings that make commits durable."""
 
+import errno
 import os
 import random
 import threading
@@ -39,14 +40,27 @@ class Connection:
         self._timeout = timeout
         self._busy_since = 0.0
         self._guard: guard.Guard | None = None
+        self._path = path
+        self.frozen: tuple[int, ...] | None = None
+        """The stamp of a file that we may not write, and that nobody had open."""
+        flags, name = apsw.SQLITE_OPEN_READWRITE, path
         if path != IN_MEMORY:
             _create_privately(Path(path))
-        self.sqlite = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE, vfs=vfs)
+            self.frozen = None if _writable(path) else _stamp_at_rest(path)
+        if self.frozen:
+            # SQLite would fail to make its side files, or leave read-only ones that bar writers.
+            flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+            name = f"{Path(path).as_uri()}?immutable=1"
+        self.sqlite = apsw.Connection(name, flags=flags, vfs=vfs)
         try:
             self._prepare(path)
         except BaseException:
             self.close()
             raise
+
+    def thawed(self) -> bool:
+        """Whether someone has opened or changed the frozen file since we did."""
+        return _stamp_at_rest(self._path) != self.frozen
 
     def close(self) -> None:
         with opening:
@@ -75,7 +89,7 @@ class Connection:
             self._use_write_ahead_log(path)
         if version < format.FORMAT:
             format.bring_up_to_date(sqlite, path)
-        if path != IN_MEMORY:
+        if path != IN_MEMORY and not self.frozen:
             sqlite.pragma("user_version")  # A read opens the shared-memory file.
             with opening:
                 self._guard = guard.hold(sqlite.filename)
@@ -103,13 +117,27 @@ class Connection:
         return True
 
 
+def _writable(path: str) -> bool:
+    return os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
+
+
+def _stamp_at_rest(path: str) -> tuple[int, ...] | None:
+    if os.path.exists(f"{path}-wal") or not os.path.exists(path):
+        return None
+    stat = os.stat(path)
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def _create_privately(path: Path) -> None:
     """SQLite would make the file world-readable. Its side files copy the mode given here."""
     with opening:
         try:
+            if path.is_dir():
+                raise IsADirectoryError(errno.EISDIR, "it is a folder; name a file in it")
             if not path.exists():
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.touch(mode=0o600)
         except OSError as error:
-            kind = ReadOnlyError if isinstance(error, PermissionError) else StorageError
+            refused = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+            kind = ReadOnlyError if refused else StorageError
             raise kind(f"cannot create {path}: {error.strerror}") from error

@@ -1,11 +1,12 @@
 """Statements and transactions on a store, safe across threads and forks."""
 
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 import apsw
@@ -17,6 +18,9 @@ from hardwon.errors import BusyError, ClosedError, InputError, StorageError
 
 Row: TypeAlias = tuple[Any, ...]
 Callback: TypeAlias = Callable[[], object]
+
+# Closing waits this long for readers to leave the log; failing that, the next to close empties it.
+_CLOSING_PATIENCE_SECONDS = 0.25
 
 
 class Database:
@@ -33,6 +37,8 @@ class Database:
         self._reading = False
         self._write_depth = 0
         self._own_changes = 0
+        self._has_written = False
+        self._task: object = None
         self._after_commit: list[Callback] = []
         self._on_rollback: list[Callback] = []
         forking.watch(self)
@@ -63,6 +69,7 @@ class Database:
         """Write, in the open transaction or one of its own. Gives the number of rows changed."""
         with self.lock:
             if self._write_depth:
+                self._check_task()
                 self.rows(sql, parameters)
                 assert self._connection
                 return self._connection.sqlite.changes()
@@ -72,6 +79,7 @@ class Database:
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self.lock:
             if self._write_depth:
+                self._check_task()
                 with self.native() as sqlite:
                     sqlite.executemany(sql, rows)  # type: ignore[arg-type]
                 return
@@ -132,6 +140,7 @@ class Database:
             yield
             self.rows("COMMIT" if outermost else "RELEASE nested")
             if outermost:
+                self._has_written = True
                 committed, self._after_commit, self._on_rollback = self._after_commit, [], []
         except BaseException:
             del self._after_commit[earlier_callbacks:]
@@ -147,6 +156,39 @@ class Database:
             self.lock.release()
         for callback in committed:
             callback()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """A `write` for users' code, which may `await` and so let other tasks use its thread."""
+        with self.write():
+            outer, self._task = self._task, _current_task()
+            try:
+                yield
+            finally:
+                self._task = outer
+
+    @contextmanager
+    def twin(self) -> Iterator["Database"]:
+        """A second handle for a long read, which leaves this one to its threads."""
+        if self.path == IN_MEMORY or self.closed or self.writing:
+            yield self
+            return
+        other = Database(self.path, self._timeout, self._vfs)
+        try:
+            yield other
+        finally:
+            other.close()
+
+    def empty_log(self, patience: float | None = None) -> bool:
+        """Fold the log, which holds deleted bytes, into the file. False if readers prevent it."""
+        deadline = time.monotonic() + (self._timeout if patience is None else patience)
+        while True:
+            with self.native() as sqlite, self._without_waiting():
+                if not sqlite.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
+                    return True
+            if time.monotonic() >= deadline:
+                return False
+            connection.pause()
 
     def after_commit(self, callback: Callback) -> None:
         """Run once the outermost `write` has committed, or now if none is open."""
@@ -179,8 +221,14 @@ class Database:
 
     def close(self) -> None:
         with self.lock:
-            self.closed = True
-            self._disconnect()
+            try:
+                if self._has_written and not self.closed and self.idle:
+                    # Every commit is safe in the log, so a failure here loses nothing.
+                    with suppress(StorageError):
+                        self.empty_log(_CLOSING_PATIENCE_SECONDS)
+            finally:
+                self.closed = True
+                self._disconnect()
 
     def suspend(self) -> bool:
         """Close the connection until it is next needed, and say whether that was possible."""
@@ -201,14 +249,22 @@ class Database:
         if self.closed:
             raise ClosedError(f"{self.path} has been closed")
         forking.check_usable(self.path)
+        if self._connection and self._connection.frozen:
+            if not self._connection.thawed():
+                return self._connection.sqlite.cursor()
+            if self._reading:
+                raise BusyError(f"{self.path} was written during a read-only read; try again")
+            self._disconnect()
         if self._connection:
             raise StorageError(f"{self.path}: an earlier failure undid this whole transaction")
         self._connection = Connection(self.path, self._timeout, self._vfs)
         self._finalizer = weakref.finalize(self, self._connection.close)
         self._finalizer.atexit = False
-        self._cursor = self._connection.sqlite.cursor()
+        cursor = self._connection.sqlite.cursor()
+        # Without a cursor, each statement on a frozen file comes here to look for a writer.
+        self._cursor = None if self._connection.frozen else cursor
         self._own_changes += 1
-        return self._cursor
+        return cursor
 
     def _disconnect(self) -> None:
         if self._connection:
@@ -219,7 +275,15 @@ class Database:
         """Start a write, and return with `lock` held. Waiting leaves other threads free to read."""
         deadline = time.monotonic() + timeout
         while True:
-            self.lock.acquire()
+            while not self.lock.acquire(timeout=0.1):
+                # Another thread that only reads or indexes is sure to finish.
+                if self._write_depth and time.monotonic() >= deadline:
+                    raise BusyError(f"another thread held a transaction on {self.path} too long")
+            try:
+                self._check_task()
+            except BusyError:
+                self.lock.release()
+                raise
             try:
                 return self._try_to_begin()
             except BaseException as error:
@@ -234,19 +298,33 @@ class Database:
             return
         if self._reading:
             raise InputError("the store cannot be written from inside a read of it")
-        with self.native() as sqlite:
-            assert self._connection
-            self._connection.patient = False
-            try:
-                sqlite.execute("BEGIN IMMEDIATE")
-            finally:
-                self._connection.patient = True
+        with self.native() as sqlite, self._without_waiting():
+            if sqlite.readonly("main"):
+                raise apsw.ReadOnlyError
+            sqlite.execute("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def _without_waiting(self) -> Iterator[None]:
+        assert self._connection
+        self._connection.patient = False
+        try:
+            yield
+        finally:
+            self._connection.patient = True
+
+    def _check_task(self) -> None:
+        # The write would join a stranger's transaction, and vanish if that were rolled back.
+        if self._task is not None and self._task is not _current_task():
+            raise BusyError(
+                "another asyncio task is inside `transaction()` on this handle; "
+                "do not await in a transaction"
+            )
 
     def _roll_back(self, sql: str) -> None:
         if not self._connection:
             return
         sqlite = self._connection.sqlite
-        if self._write_depth <= 1:
+        if self._write_depth <= 1 and not self._connection.frozen:
             self._cursor = sqlite.cursor()
         if sqlite.in_transaction:
             self.rows(sql)
@@ -257,3 +335,10 @@ class Database:
         if self._write_depth and self._connection and not self._connection.sqlite.in_transaction:
             self._cursor = None
         return translate(error, self.path)
+
+
+def _current_task() -> object:
+    if asyncio := sys.modules.get("asyncio"):
+        with suppress(RuntimeError):
+            return asyncio.current_task()
+    return None

@@ -14,6 +14,10 @@ MIGRATIONS: dict[int, Callable[[apsw.Connection], None]] = {}
 """Each takes a store from the format that is its key to the next one."""
 
 
+def schema_files() -> list[Path]:
+    return sorted(Path(__file__).parents[1].glob("*/schema.sql"))
+
+
 def stored_format(connection: apsw.Connection, path: str) -> int:
     """The file's format, 0 if it is empty. Writes nothing, and refuses what we cannot use."""
     application_id, version, objects = connection.execute(
@@ -42,7 +46,7 @@ def bring_up_to_date(connection: apsw.Connection, path: str) -> None:
     # Another process may have done it while we waited.
     version = stored_format(connection, path)
     if version == 0:
-        for schema in sorted(Path(__file__).parents[1].glob("*/schema.sql")):
+        for schema in schema_files():
             connection.execute(schema.read_text(encoding="utf-8"))
         connection.pragma("application_id", APPLICATION_ID)
     else:

@@ -17,6 +17,10 @@ def put(db: Database, name: str, value: str | float) -> None:
     )
 
 
+def delete(db: Database, name: str) -> None:
+    db.execute("DELETE FROM settings WHERE name = ?", (name,))
+
+
 def reserve(db: Database, name: str, count: int) -> int:
     """The first of `count` numbers that no committed transaction has had, or will have."""
     with db.write():
