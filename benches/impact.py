@@ -20,6 +20,7 @@ PROJECTS = {
     "toolz": Project("toolz", "1.0.0", "toolz"),
     "sqlparse": Project("sqlparse", "0.5.3", "sqlparse"),
     "tinydb": Project("tinydb", "4.8.2", "tinydb"),
+    "click": Project("click", "8.1.7", "src/click"),
 }
 
 

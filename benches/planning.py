@@ -34,7 +34,7 @@ def ground(domain: Path, problem: Path) -> Any:
 
 
 def peer_searches(task: Any) -> dict[str, Callable[[], list[Any]]]:
-    """A* with h-max is left out: it was the slowest on every one of these problems."""
+    """Its strongest admissible heuristic, and no heuristic at all, which wins on small problems."""
     return {
         "breadth-first": lambda: search.breadth_first_search(task),
         "A* lm-cut": lambda: search.astar_search(task, planner.HEURISTICS["lmcut"](task)),

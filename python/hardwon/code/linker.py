@@ -13,9 +13,7 @@ from hardwon.code.symbols import Chain, Meaning, Symbol, Symbols, split
 
 _SELF = frozenset({"self", "cls", "this", "Self"})
 _REFLECTS_ON_MODULE = frozenset({"globals(", "locals(", "eval(", "exec(", "sys.modules"})
-_LOADS_BY_NAME = re.compile(
-    r"\b(import_module|__import__|importorskip|run_module|iter_modules|walk_packages|executable)\b"
-)
+_LOADS_BY_NAME = ("import_module(", "__import__(", "importorskip(", "run_module(", "sys.executable")
 _FOREIGN_REGISTRY = re.compile(r"register|receiver|hook|listen|task|handler", re.IGNORECASE)
 _RELATIONS = ("imports", "calls", "uses", "tests", "asks", "guesses")
 
@@ -121,8 +119,7 @@ class _FileLinker:
 
     def _link_strings(self, node: Node, definition: Definition) -> None:
         """Names in strings: `getattr(x, "name")`, `patch("pkg.name")`, `python -m pkg`."""
-        loads = _LOADS_BY_NAME.search(" ".join(definition.references))
-        loads_any = loads and loads[1] in ("import_module", "__import__")
+        loads = any(map(" ".join(definition.references).__contains__, _LOADS_BY_NAME))
         for text in definition.strings if definition.name != "__all__" else ():
             chain = tuple(filter(None, re.split(r"[.:]", text)))
             node.asks += chain[-1:]
@@ -133,9 +130,8 @@ class _FileLinker:
                     )
                     main = self._modules.children(location, "__main__") if loads else []
                     node.guesses += self._everything_in(main)
-                    loads_any = loads_any and len(chain) > 1 and not text[-1].isalnum()
-        if loads and (loads_any or loads[1].endswith(("_modules", "_packages"))):
-            # The name is computed. Most often it is that of a plug-in in the same top package.
+        if definition.computes_imports:
+            # Most often the name is that of a plug-in in the same top package.
             package = self._path.rpartition("/")[0]
             while package.rpartition("/")[0] in self._modules.files and "/" in package:
                 package = package.rpartition("/")[0]
@@ -188,7 +184,9 @@ class _FileLinker:
         if not found:
             return bool(_FOREIGN_REGISTRY.search(decorator))
         return any(
-            rest or any(part.definition.registers for part in [symbol, *self._constructors(symbol)])
+            rest
+            or symbol.definition.kind == "variable"
+            or any(part.definition.registers for part in [symbol, *self._constructors(symbol)])
             for symbol, rest in found
         )
 

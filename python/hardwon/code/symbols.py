@@ -112,6 +112,7 @@ class Symbols:
             seen.add((location, chain))
             if not chain:
                 meaning.modules.append(location)
+                pending += [(location, (name,), False) for name in self.modules.default_exports]
                 continue
             name, rest, scope = chain[0], chain[1:], self.scope(location)
             symbols, bindings = scope.symbols.get(name, ()), scope.bindings.get(name, ())

@@ -125,7 +125,7 @@ class Tables:
 
     def embedded(self) -> dict[str, str]:
         rows = self.db.rows("SELECT path, digest FROM code_embedded WHERE root = ?", (self.root,))
-        return {path: digest for path, digest in rows}
+        return dict(rows)
 
     def put_embedded(self, digests: Mapping[str, str]) -> None:
         self._put("code_embedded", "path", ["digest"], digests.items())
@@ -144,6 +144,7 @@ class Tables:
         updates = ", ".join(f"{column} = excluded.{column}" for column in columns)
         self.db.execute_many(
             f"INSERT INTO {table} (root, {key}, {', '.join(columns)}) "
-            f"VALUES (?, ?{', ?' * len(columns)}) ON CONFLICT (root, {key}) DO UPDATE SET {updates}",
+            f"VALUES (?, ?{', ?' * len(columns)}) "
+            f"ON CONFLICT (root, {key}) DO UPDATE SET {updates}",
             ((self.root, *row) for row in rows),
         )

@@ -29,7 +29,7 @@ from hardwon.planning.records import Plan, RunStatus, Step, StepStatus
 from hardwon.planning.search import NoPlanError
 from hardwon.planning.tables import Journal, Tables
 from hardwon.privacy import mask_secrets
-from hardwon.swarm.checks import identify
+from hardwon.processes import identify
 from hardwon.values import new_id
 
 _LONGEST_DELAY = 300.0

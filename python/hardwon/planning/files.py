@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from hardwon.errors import InputError
+from hardwon.parsing import convert, read_toml
 from hardwon.planning.calling import Command
 from hardwon.planning.model import Action
-from hardwon.swarm.parsing import convert, read_toml
 
 OBSERVE_SECONDS = 600.0
 

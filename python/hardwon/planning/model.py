@@ -20,6 +20,12 @@ MAX_SECONDS = 30 * 86_400
 # Sums are rounded, so that ten steps of 0.1 make 1.
 _DECIMALS = 9
 _OPERATORS = frozenset({"min", "max", "above", "below", "not"})
+# These would otherwise be taken for nested keys, and the condition would never hold.
+_OTHER_SPELLINGS = frozenset(
+    {"<", "<=", ">", ">=", "==", "!="}
+    | {sign + name for sign in ("", "$") for name in ("eq", "ne", "gt", "gte", "lt", "lte")}
+)
+_TESTS = _OPERATORS | _OTHER_SPELLINGS
 
 
 class Action(msgspec.Struct, frozen=True):
@@ -116,11 +122,13 @@ def fault_in(steps: Iterable[str], task: Task) -> str | None:
 
 def check_task(goal: tuple[Condition, ...], rules: list[Rule], state: State) -> Task:
     """Refuses text where arithmetic is to be done."""
-    counted = {key for rule in rules for key in rule.adds}
-    for values in (state, *(rule.sets for rule in rules)) if counted else ():
+    conditions = (*goal, *(need for rule in rules for need in rule.requires))
+    numeric = {key for key, operator, _ in conditions if operator not in ("is", "not")}
+    numeric.update(key for rule in rules for key in rule.adds)
+    for values in (state, *(rule.sets for rule in rules)) if numeric else ():
         for key, value in values.items():
-            if key in counted and isinstance(value, str):
-                raise InputError(f"an action adds to {key}, so it cannot be the text {value!r}")
+            if key in numeric and isinstance(value, str):
+                raise InputError(f"{key} is used as a number, so it cannot be the text {value!r}")
     return Task(goal, rules, state)
 
 
@@ -188,7 +196,7 @@ def _from_mapping(fields: object) -> Action:
 
 def _conditions(written: object, what: str) -> tuple[Condition, ...]:
     conditions = []
-    for key, wanted in _flatten(written, what, _OPERATORS):
+    for key, wanted in _flatten(written, what, _TESTS):
         if not isinstance(wanted, dict):
             conditions.append(Condition(key, "is", _value(wanted, key, what)))
             continue

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from hardwon.errors import InputError, InputTypeError, MismatchError, NotFoundError
+from hardwon.errors import EmbedderError, InputError, InputTypeError, MismatchError, NotFoundError
 from hardwon.parts import Context, Finding, Part
 from hardwon.planning import model
 from hardwon.planning.model import Action, Actions, Condition, Task
@@ -203,7 +203,12 @@ class Planner(Part):
         model.check_task(journal.goal, list(rules.values()), journal.state)
         parts = (self._context, self._tables, journal, actions, rules, self._find_plan)
         Executor(*parts, observe, on_step).run()
-        self._learn(journal.id)
+        try:
+            self._learn(journal.id)
+        except EmbedderError as error:
+            ended = f"run {journal.id} {self.run(journal.id).status}"
+            advice = "`hardwon doctor --fix` will give it to the bank"
+            raise EmbedderError(f"{ended}, but was not learned from: {error}; {advice}") from error
         return self.run(journal.id)
 
     def _learn(self, run_id: str) -> None:

@@ -22,8 +22,10 @@ Move: TypeAlias = tuple[int, int, float, int, bool, int]
 """Bits kept, bits set, cost, landmarks left standing, whether it counts, and its rule."""
 
 _CHUNK_BITS = 12
-# Sums of the same costs in another order differ in their last bits.
-_SLACK = 1e-9
+# Costs are searched as whole numbers. Rounding errors would break the ties between orders of the
+# same steps, and every order would then be tried.
+_COST_UNIT = 1e-9
+_SLACK = 1e-6
 
 
 class NoPlanError(Error, LookupError):
@@ -76,6 +78,9 @@ class _Search:
         self._counted = [key for key in self._of_key if key in relaxed.counted]
         self._numbers: list[Numbers] = []
         self._number_bits = _Memo(self._intern)
+        units = [round(rule.cost / _COST_UNIT) for rule in relaxed.rules]
+        common = math.gcd(*units) or 1
+        self._costs, self._unit = [count // common for count in units], common * _COST_UNIT
         self._numeric_goals, costs = self._share_costs()
         self._landmarks = relaxed.landmarks(costs)
         self._hits = [0] * len(relaxed.rules)
@@ -91,13 +96,14 @@ class _Search:
         moves = _Memo(lambda rules: [move[rule] for rule in _members(rules)])
         owed = _Memo(lambda left: sum(self._landmarks[index][0] for index in _members(left)))
         distance, recount = _Memo(self._numeric_distance), _Memo(self._recount)
-        counting, limit = bool(self._counted), max_cost * (1 + _SLACK)
+        counting, limit = bool(self._counted), (max_cost + _SLACK) / self._unit
         numbers = tuple(relaxed.task.state.get(key) or 0 for key in self._counted)
         start = _mask(relaxed.start) | self._number_bits[numbers]
-        best: dict[int, float] = {start: 0.0}
+        best: dict[int, float] = {start: 0}
         came_from: dict[int, tuple[int, int]] = {}
         # Among equal totals the deepest state goes first, and then the newest.
-        queue = [(0.0, 0.0, 0, start, (1 << len(self._landmarks)) - 1)]
+        queue: list[tuple[float, float, int, int, int]] = []
+        heapq.heappush(queue, (0, 0, 0, start, (1 << len(self._landmarks)) - 1))
         push, pop, known, infinity = heapq.heappush, heapq.heappop, best.get, math.inf
         order, too_dear = 0, False
         while queue:
@@ -106,7 +112,7 @@ class _Search:
             if spent > best[state]:
                 continue
             if state & goal == goal:
-                return Solution(self._steps(state, came_from), spent, len(best))
+                return self._solution(state, came_from)
             if len(best) > max_states:
                 raise self._failure("effort", f" among the first {max_states:,} states", best)
             usable = every_rule
@@ -130,12 +136,13 @@ class _Search:
             raise self._failure("cost", f" at a cost of at most {max_cost:g}", [start])
         raise self._failure("unreachable", "", best)
 
-    def _steps(self, state: int, came_from: dict[int, tuple[int, int]]) -> list[str]:
-        steps = []
+    def _solution(self, state: int, came_from: dict[int, tuple[int, int]]) -> Solution:
+        rules = []
         while state in came_from:
             state, rule = came_from[state]
-            steps.append(self._relaxed.rules[rule].name)
-        return steps[::-1]
+            rules.append(self._relaxed.rules[rule])
+        cost = math.fsum(rule.cost for rule in rules)
+        return Solution([rule.name for rule in reversed(rules)], cost, len(came_from) + 1)
 
     def _failure(self, reason: Any, within: str, states: Iterable[int]) -> NoPlanError:
         ever = 0
@@ -176,7 +183,7 @@ class _Search:
                 put |= self._holding[key, value]
         if counts:
             cleared |= sum(self._key_bits[key] for key in self._counted) | -1 << self._width
-        return ~cleared, put, rule.cost, ~self._hits[index], counts, index
+        return ~cleared, put, self._costs[index], ~self._hits[index], counts, index
 
     def _conditions_holding(self, assignment: tuple[str, Value]) -> int:
         key, value = assignment
@@ -211,20 +218,21 @@ class _Search:
             and not condition.holds(relaxed.task.state.get(condition.key))
         }
         shares: dict[str, list[tuple[float | None, float]]] = defaultdict(list)
-        costs = []
-        for rule in relaxed.rules:
+        costs: list[float] = []
+        for rule, cost in zip(relaxed.rules, self._costs, strict=True):
             helped = [key for key in rule.sets if key in goals]
             helped += [
                 k for k, by in rule.adds.items() if k in goals and moves_towards(by, goals[k])
             ]
-            costs.append(0.0 if helped else rule.cost)
+            costs.append(0 if helped else cost)
             for key in helped:
-                shares[key].append((rule.adds.get(key), rule.cost / len(helped)))
+                shares[key].append((rule.adds.get(key), cost / len(helped)))
         found = [_NumericGoal(self._counted.index(k), goals[k], shares[k]) for k in goals]
         return found, costs
 
     def _numeric_distance(self, index: int) -> float:
-        return sum(goal.distance(self._numbers[index]) for goal in self._numeric_goals)
+        total = sum(goal.distance(self._numbers[index]) for goal in self._numeric_goals)
+        return total if total == math.inf else math.ceil(total * (1 - 1e-14) - _SLACK)
 
 
 class _NumericGoal(NamedTuple):
@@ -245,9 +253,9 @@ class _NumericGoal(NamedTuple):
         ]
         if not steps:
             return by_setting
-        fewest = max(1, math.ceil(abs(gap) / max(size for size, _ in steps) - 1e-6))
+        fewest = max(1, math.ceil(abs(gap) / max(size for size, _ in steps) - _SLACK))
         by_count = fewest * min(cost for _, cost in steps)
-        by_rate = abs(gap) * min(cost / size for size, cost in steps) * (1 - _SLACK)
+        by_rate = abs(gap) * min(cost / size for size, cost in steps)
         return float(min(by_setting, max(by_count, by_rate)))
 
 

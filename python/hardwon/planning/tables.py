@@ -173,7 +173,7 @@ class Tables:
 
     def counts(self) -> dict[str, int]:
         by_status = self._db.rows("SELECT status, count(*) FROM planner_runs GROUP BY status")
-        runs = {status: count for status, count in by_status}
+        runs = dict(by_status)
         return {
             "plans": self._db.value("SELECT count(*) FROM planner_plans"),
             "actions": self._db.value("SELECT count(*) FROM planner_actions"),

@@ -24,7 +24,7 @@ class FileReader(Reader):
         (import_spec) @import
         [(type_spec) (type_alias) (var_spec) (const_spec)] @spec
     """
-    branches = re.compile(r"\b(?:if|for|case)\b|&&|\|\|")
+    branch_words = frozenset({"if", "for", "case", "&&", "||"})
 
     def grammar(self) -> Callable[[], object]:
         return tree_sitter_go.language

@@ -29,7 +29,7 @@ _TEST_CALL = re.compile(
 _EXPORTED = re.compile(r"(?:module\.)?exports\.([\w$]+)|module\.exports")
 _PROTOTYPE = re.compile(r"([\w$]+)\.prototype\.([\w$]+)")
 _IMPLICIT = re.compile(r"constructor|toString|toJSON|valueOf|then|next|return|\[.*")
-_COMPUTED_CALL = re.compile(r"[\w)]\[[^\[\]]*]\s*\(")
+_COMPUTED_CALL = re.compile(r"]\(")
 _EXTENDS = re.compile(r"extends\s+([\w$.]+)")
 _SUFFIX = re.compile(r"(\.d)?\.[cm]?[jt]sx?$")
 
@@ -40,7 +40,7 @@ class FileReader(Reader):
         (string_fragment) @string
         (call_expression) @call
     """
-    branches = re.compile(r"(?<![.\w$])(?:if|for|while|case|catch)\b|&&|\|\||\?\?|\s\?\s")
+    branch_words = frozenset({"if", "for", "while", "case", "catch", "&&", "||", "??", "?"})
 
     def grammar(self) -> Callable[[], object]:
         if language_of(self.path) == "javascript":
@@ -212,6 +212,8 @@ class FileReader(Reader):
 
 
 class Layout(Modules):
+    default_exports = ("default",)
+
     def location(self, path: str) -> str:
         return _SUFFIX.sub("", path)
 

@@ -9,6 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 class Modules(ABC):
     """A module's location is a path that stands for all of the files that share its names."""
 
+    default_exports: tuple[str, ...] = ()
+    """What is called where the module itself seems to be."""
+
     def __init__(self, root_name: str, paths: Iterable[str], manifests: Mapping[str, str]) -> None:
         self.root_name = root_name
         self.manifests = manifests

@@ -23,10 +23,16 @@ _HOOK = re.compile(r"__\w+__|pytest_\w+|pytestmark|(set_?up|tear_?down)\w*", re.
 _AUTOUSE = re.compile(r"autouse\s*=\s*True")
 _DOTTED = re.compile(r"[\w.]+")
 _PARAMETER = re.compile(r"\**(\w*)")
-_COMPUTED_MEMBER = re.compile(
-    r"""\b(getattr\((?![^,()]+,\s*["'] *["']\s*[,)])|getmembers\(|(attrgetter|methodcaller)\(\w)"""
+_CASE = re.compile(r" case .*: *\n")
+_COMPUTED_MEMBER = re.compile(r"""getattr\((?![^,()]+,\s*["'] *["']\s*[,)])""")
+_COMPUTED_IMPORT = re.compile(
+    r"""(?:import_module|__import__)\((?!\s*["'] *["']\s*\))|iter_modules\(|walk_packages\("""
 )
-_REGISTERS = re.compile(r"]\s*=[^=]|\b(append|add|setdefault|update|insert|setattr|register\w*)\(")
+_PICKS_MEMBERS = ("getmembers(", "attrgetter(", "methodcaller(")
+_STORES = re.compile(
+    r"\n *+(?:setattr\((\w+)|(\w++)[\w.]*?"
+    r"(?:\[.*] *=[^=]|(?:\[.*])?\.(?:append|add|setdefault|update|insert|\w*register\w*)\())"
+)
 # The methods by which the standard library uses files, mappings, loaders and the like.
 _PROTOCOLS = re.compile(
     r"read\w*|write\w*|flush|close|seek|tell|fileno|isatty|keys|items|values|get|send|throw"
@@ -44,7 +50,7 @@ class FileReader(Reader):
         (string_content) @string
         [(import_statement) (import_from_statement)] @import
     """
-    branches = re.compile(r"\b(?:if|elif|for|while|except|and|or)\b|^[ \t]+case\b.*:\s*$", re.M)
+    branch_words = frozenset({"if", "elif", "for", "while", "except", "and", "or"})
 
     def grammar(self) -> Callable[[], object]:
         return tree_sitter_python.language
@@ -59,9 +65,12 @@ class FileReader(Reader):
             pending += self._statement(node, parent)
 
     def inspect(self, definition: Definition, code: str) -> None:
-        if _COMPUTED_MEMBER.search(code):
+        definition.complexity += len(_CASE.findall(code))
+        if _COMPUTED_MEMBER.search(code) or any(map(code.__contains__, _PICKS_MEMBERS)):
             definition.references.append(f".{EVERYTHING}")
-        definition.registers |= bool(_REGISTERS.search(code))
+        definition.computes_imports = bool(_COMPUTED_IMPORT.search(code))
+        containers = {"".join(names) for names in _STORES.findall(code)} - {"self"}
+        definition.registers = any(f" {name} = " not in code for name in containers)
 
     def _statement(self, node: Node, parent: str) -> list[tuple[Node, str]]:
         """Notes what a statement defines, and gives the statements inside it to look at."""

@@ -19,11 +19,15 @@ from hardwon.code.facts import Binding, Definition, Facts, Kind
 
 _NAME = r"(?:[^\W\d]|[$\#](?=\w))[\w$]*+"
 _REFERENCE = re.compile(
-    rf"""(?: (?<!\.)\.\s*+ | :: | (?<![\w$]) )
+    rf"""(?: (?<!\.)\. | :: | (?<![\w$]) )
          {_NAME} (?: (?:\.|::|\?\.) {_NAME} )*+
-         (?: \s*+\( | (?!["']|=[^=>]) )""",
+         (?: \( | (?!["']|=[^=>]) )""",
     re.VERBOSE,
 )
+_BROKEN_CHAIN = re.compile(r"\.\s+")
+_WORDS_ONLY = str.maketrans(dict.fromkeys("()[]{}:;,!", " "))
+_DEFAULT = re.compile(r"= ?([\w.]+)")
+_BLANK = b"\0"
 _SEPARATOR = re.compile(r"\?\.|::")
 _NAME_LIKE = re.compile(rb"[A-Za-z_][\w.:]{0,200}")
 
@@ -48,8 +52,8 @@ class Reader(ABC):
 
     query: ClassVar[str]
     """Captures `@comment`, `@string`, and whatever else `outline` needs."""
-    branches: ClassVar[re.Pattern[str]]
-    """Each match adds one to a function's cyclomatic complexity."""
+    branch_words: ClassVar[frozenset[str]]
+    """Each adds one to a function's cyclomatic complexity."""
 
     def __init__(self, path: str, source: bytes) -> None:
         self.path = path
@@ -78,7 +82,7 @@ class Reader(ABC):
             start, end = node.byte_range
             if _NAME_LIKE.fullmatch(self.source, start, end):
                 self._strings.append((start, self.source[start:end].decode()))
-            self._code[start:end] = b" " * (end - start)
+            self._erase(start, end)
         for node in captures.get("comment", []):
             self.blank(node)
         self.outline(root, captures)
@@ -102,8 +106,7 @@ class Reader(ABC):
 
     def blank(self, node: Node | None) -> None:
         if node:
-            start, end = node.byte_range
-            self._code[start:end] = b" " * (end - start)
+            self._erase(*node.byte_range)
 
     def define(
         self,
@@ -137,28 +140,36 @@ class Reader(ABC):
     def load(self, node: Node, module: str, attribute: str = "") -> None:
         self._loads.append((node.start_byte, (module, attribute)))
 
+    def _erase(self, start: int, end: int) -> None:
+        """Leaves one space, and keeps every other byte where it is."""
+        if start < end:
+            self._code[start:end] = b" ".ljust(end - start, _BLANK)
+
+    def _left(self, start: int, end: int) -> str:
+        return self._code[start:end].translate(None, _BLANK).decode(errors="replace")
+
     def _collect(self, span: Span) -> set[str]:
         """Fills in a definition, and gives what it calls as the module loads."""
         definition = span.definition
-        code = self._code[span.start : span.end].decode(errors="replace")
-        header = self._code[span.start : span.runs_until].decode(errors="replace")
-        self._code[span.start : span.end] = b" " * (span.end - span.start)
+        code, header = self._left(span.start, span.end), self._left(span.start, span.runs_until)
+        self._erase(span.start, span.end)
         at_load = _references(header)
         hidden = set(definition.parameters) - {"self", "cls"}
         found = {_hide(name, hidden) for name in _references(code)}
         # A default value is looked up outside the function, whatever its parameters are called.
-        found |= {name for name in at_load if name not in hidden}
+        found.update(_references(" ".join(_DEFAULT.findall(header))) if hidden else ())
         definition.references = sorted(found.union(definition.references) - {""})
         definition.strings = _take(self._strings, span)
         definition.loads = _take(self._loads, span)
-        definition.complexity += len(self.branches.findall(code))
+        words = code.translate(_WORDS_ONLY).split()
+        definition.complexity += sum(map(self.branch_words.__contains__, words))
         self.inspect(definition, code)
         return {name for name in at_load if name.endswith("(") or name.startswith(".")}
 
 
 def _references(code: str) -> set[str]:
-    distinct = " ".join("".join(name.split()) for name in set(_REFERENCE.findall(code)))
-    return set(_SEPARATOR.sub(".", distinct).split())
+    words = " ".join(set(_BROKEN_CHAIN.sub(".", code).split()))
+    return set(_SEPARATOR.sub(".", " ".join(_REFERENCE.findall(words))).split())
 
 
 def _hide(reference: str, parameters: set[str]) -> str:

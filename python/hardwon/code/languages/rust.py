@@ -27,7 +27,7 @@ class FileReader(Reader):
         (string_content) @string
         (use_declaration) @import
     """
-    branches = re.compile(r"\b(?:if|for|while|loop)\b|=>|&& |(?<=\s)(?<!move )(?<![=,] )\|\| ")
+    branch_words = frozenset({"if", "for", "while", "loop", "=>", "&&", "||"})
 
     def grammar(self) -> Callable[[], object]:
         return tree_sitter_rust.language
