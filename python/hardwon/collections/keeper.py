@@ -27,6 +27,7 @@ class Keeper:
         self.clock = clock
         self.snapshots = Snapshots(tables.db, str(engine()))
         self.has_written = False
+        self.check_embedder: Callable[[], object] = lambda: None
         self._db = tables.db
         self._jobs = jobs
         self._replica: Replica | None = None
@@ -69,14 +70,16 @@ class Keeper:
         """Leave a snapshot that opens quickly, and that holds no trace of deleted vectors."""
         with self._db.lock:
             spec = self.tables.spec(self.name)
-            outdated = self.snapshots.outdated_engines(spec) if spec else []
-            if self.snapshots.engine in outdated:
-                self.save()
+            if spec is None:
+                return
+            if self._replica is not None and not _same_vectors(self._replica.spec, spec):
+                self.forget()
+            if self.snapshots.engine in self.snapshots.outdated_engines(spec):
+                self._save_if_possible(wait=True)
             else:
                 self._save_if_behind(_BACKLOG_AT_REST)
-            for other in outdated:
-                if spec and other != self.snapshots.engine:
-                    self.snapshots.discard(spec, other)
+            for outdated in self.snapshots.outdated_engines(spec):
+                self.snapshots.discard(spec, outdated)
 
     def save(self, *, wait: bool = True) -> None:
         with self._db.lock:
@@ -89,6 +92,8 @@ class Keeper:
             now = self.tables.spec(self.name)
             if now and _same_vectors(now, spec) and (self.snapshots.change(now) or 0) <= change:
                 self.snapshots.publish(spec, Manifest(change, digests))
+            else:
+                self.snapshots.prune(spec, digests)
 
     def stage(self, replica: Replica, snapshot: bytes | None, *, wait: bool = True) -> list[bytes]:
         self.has_written = True
@@ -107,6 +112,8 @@ class Keeper:
             if spec is None or spec.ndim is None:
                 self._replica, self._version = None, version
                 return
+            if self._replica is not None and self._replica.spec.generation < spec.generation:
+                self.check_embedder()  # The query in hand may come from the old model.
             if self._replica is None or self._should_reload(self._replica, spec):
                 self._replica = Replica(self.tables, self.snapshots, spec, self.clock)
             try:

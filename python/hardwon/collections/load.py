@@ -9,10 +9,9 @@ from hardwon.collections.records import Batch
 from hardwon.collections.replica import Replica, VanishedError
 from hardwon.collections.snapshots import Manifest
 from hardwon.collections.tables import Spec, as_keys
-from hardwon.collections.writer import ROWS_PER_TRANSACTION, Writer
+from hardwon.collections.writer import ROWS_PER_TRANSACTION, Writer, new_load
 from hardwon.engine.contract import Progress
 from hardwon.errors import MismatchError, StorageError
-from hardwon.values import new_id
 
 _BYTES_PER_TRANSACTION = 16 * 2**20
 # A smaller load is indexed in place, since a snapshot of the whole would cost more than it does.
@@ -39,7 +38,7 @@ class Load:
         self._db = writer.db
         self._prepare = prepare
         self._progress = progress
-        self._id = new_id()
+        self._id = new_load()
         self._sample: Batch | None = None
         self._spec: Spec | None = None
         self._chunks = 0
@@ -53,14 +52,21 @@ class Load:
     ) -> None:
         published = False
         try:
-            if error is None and self._sample:
-                self._publish(self._sample)
+            if error is None:
+                self.publish()
                 published = True
         finally:
             if self._spec and not published:
                 # If this fails too, the rows stay unseen until a later sweep erases them.
                 with suppress(StorageError), self._db.write():
                     self._writer.abandon(self._spec, self._id)
+
+    def publish(self) -> None:
+        """Ahead of the block's end, so that a transaction inside it can hold other writes too."""
+        sample, self._sample = self._sample, None
+        if sample:
+            self._publish(sample)
+            self._chunks, self._key_of = 0, {}
 
     def put(
         self, ids: Any, texts: Any = None, vectors: Any = None, *more: Any, **options: Any

@@ -1,5 +1,6 @@
 """Index snapshots in the store, as chunks that are named by their checksums."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
@@ -34,10 +35,7 @@ class Snapshots:
         return change
 
     def read(self, spec: Spec) -> bytearray:
-        listed = self._usable("digests", spec)
-        if not isinstance(listed, bytes):
-            raise DamagedError("the snapshot's list of chunks is damaged")
-        digests = [listed[at : at + _DIGEST_BYTES] for at in range(0, len(listed), _DIGEST_BYTES)]
+        digests = _split(self._usable("CAST(digests AS BLOB)", spec) or b"")
         snapshot = bytearray()
         for start in range(0, len(digests), _CHUNKS_PER_STEP):
             wanted = digests[start : start + _CHUNKS_PER_STEP]
@@ -76,6 +74,7 @@ class Snapshots:
         """Call inside a write. Declines if another process has meanwhile published its own."""
         stored = self._stored(spec)
         if not stored.issuperset(manifest.digests):
+            self.prune(spec, manifest.digests)
             return False
         self._db.execute(f"DELETE FROM index_snapshots WHERE {_OWN}", (spec.number, self.engine))
         self._db.execute(
@@ -85,11 +84,26 @@ class Snapshots:
                 *(manifest.change, b"".join(manifest.digests)),
             ),
         )
-        self._db.execute(
-            f"DELETE FROM index_chunks WHERE {_OWN} AND digest {IN_LIST}",
-            (spec.number, self.engine, sql_list(stored.difference(manifest.digests))),
-        )
+        self._delete(spec, self.engine, stored.difference(manifest.digests))
         return True
+
+    def orphans(self, spec: Spec) -> dict[str, set[bytes]]:
+        """By engine, the chunks that no snapshot lists: a save is under way, or was cut short."""
+        found: dict[str, set[bytes]] = {}
+        with self._db.read():
+            query = "SELECT engine, digest FROM index_chunks WHERE collection = ?"
+            for engine, digest in self._db.rows(query, (spec.number,)):
+                found.setdefault(engine, set()).add(digest)
+            query = "SELECT engine, CAST(digests AS BLOB) FROM index_snapshots WHERE collection = ?"
+            for engine, listed in self._db.rows(query, (spec.number,)):
+                found.get(engine, set()).difference_update(_split(listed))
+        return {engine: digests for engine, digests in found.items() if digests}
+
+    def prune(self, spec: Spec, among: Iterable[bytes] | None = None) -> None:
+        """Delete orphans. A save that loses its chunks this way declines to publish."""
+        with self._db.write():
+            for engine, digests in self.orphans(spec).items():
+                self._delete(spec, engine, digests if among is None else digests.intersection(among))
 
     def outdated_engines(self, spec: Spec) -> list[str]:
         """The engines whose chunks may hold the codes of vectors that have been deleted."""
@@ -105,6 +119,12 @@ class Snapshots:
             for table in ("index_snapshots", "index_chunks"):
                 self._db.execute(f"DELETE FROM {table} WHERE {_OWN}", (spec.number, engine))
 
+    def _delete(self, spec: Spec, engine: str, digests: set[bytes]) -> None:
+        self._db.execute(
+            f"DELETE FROM index_chunks WHERE {_OWN} AND digest {IN_LIST}",
+            (spec.number, engine, sql_list(digests)),
+        )
+
     def _stored(self, spec: Spec) -> set[bytes]:
         query = f"SELECT digest FROM index_chunks WHERE {_OWN}"
         return set(self._db.column(query, (spec.number, self.engine)))
@@ -115,3 +135,7 @@ class Snapshots:
             f"WHERE {_OWN} AND layout = ? AND generation = ? AND change BETWEEN 0 AND ?",
             (spec.number, self.engine, backend(self.engine).LAYOUT, spec.generation, spec.change),
         )
+
+
+def _split(listed: bytes) -> list[bytes]:
+    return [listed[at : at + _DIGEST_BYTES] for at in range(0, len(listed), _DIGEST_BYTES)]

@@ -1,16 +1,19 @@
 """Changes a collection's rows. It never touches the index, which follows the change log."""
 
+import os
 from collections.abc import Sequence
 
 from hardwon.collections.keeper import Keeper
 from hardwon.collections.records import Batch
-from hardwon.collections.tables import Spec
+from hardwon.collections.tables import Spec, Tables
 from hardwon.embedding.embeddings import Embeddings
 from hardwon.errors import MismatchError, VectorError
+from hardwon.processes import identify, is_local
+from hardwon.values import new_id
 
 ROWS_PER_TRANSACTION = 10_000
 _SWEPT_BY_A_WRITE = 200
-# A load that has staged nothing for this long belongs to a process that died.
+# For a process that we cannot see, as in another container: this long idle, it has died.
 _ABANDONED_AFTER_SECONDS = 6 * 3600
 
 
@@ -22,6 +25,7 @@ class Writer:
         self.tables = keeper.tables
         self.db = keeper.tables.db
         self._embeddings = embeddings
+        keeper.check_embedder = embeddings.check
 
     def put(self, batch: Batch) -> None:
         with self.db.write():
@@ -37,6 +41,8 @@ class Writer:
         spec = self.tables.spec(name) or self.tables.create(name, batch.metric)
         if batch.embedded:
             self._embeddings.check()
+            if getattr(batch, "model", None) not in (None, self._embeddings.name):
+                raise MismatchError("the store moved to another model during this write; repeat it")
         if spec.ndim is None:
             return spec
         check_source(spec, batch.embedded)
@@ -100,7 +106,7 @@ class Writer:
         if spec is None:
             return False
         now = self.keeper.clock()
-        for load in self.tables.loads_idle_since(spec, now - _ABANDONED_AFTER_SECONDS):
+        for load in abandoned_loads(self.tables, spec, now):
             self.tables.bury(spec, [key for keys in self.tables.unstage(load) for key in keys])
         expired = self.tables.expired_keys(spec, now, limit)
         self.delete(spec, expired)
@@ -108,6 +114,28 @@ class Writer:
             self._erase(spec, self.tables.take_buried(spec, limit))
             return True
         return len(expired) == limit
+
+
+def new_load() -> str:
+    """The name of a load, which tells others whether its process still runs."""
+    return f"{new_id()}|{os.getpid()}|{_process_space()}|{identify(os.getpid())}"
+
+
+def abandoned_loads(tables: Tables, spec: Spec, now: float) -> list[str]:
+    abandoned = []
+    for load in tables.loads_idle_since(spec, float("inf")):
+        _, pid, space, identity = load.split("|", 3)
+        if space == _process_space() and is_local(identity):
+            if identify(int(pid)) != identity:
+                abandoned.append(load)
+        elif load in tables.loads_idle_since(spec, now - _ABANDONED_AFTER_SECONDS):
+            abandoned.append(load)
+    return abandoned
+
+
+def _process_space() -> str:
+    """Containers may share a host name, yet number their processes apart."""
+    return os.path.basename(os.path.realpath("/proc/self/ns/pid"))
 
 
 def check_source(spec: Spec, embedded: bool) -> None:

@@ -1,0 +1,93 @@
+"""Backup, compaction and the change to another model."""
+
+import os
+from collections.abc import Mapping
+
+import msgspec
+
+from hardwon.collections import audit, reembedding
+from hardwon.collections.tables import Tables
+from hardwon.db import Database, files, settings, upkeep
+from hardwon.embedding.embedder import Embedder, check_embedder, load_embedder
+from hardwon.embedding.embeddings import Embeddings
+from hardwon.engine.contract import Progress
+from hardwon.errors import BusyError, InputError
+from hardwon.parts import Context, Part
+
+
+class Compaction(msgspec.Struct, frozen=True):
+    bytes_before: int
+    bytes_after: int
+
+
+class Reembedding(msgspec.Struct, frozen=True):
+    embedder: str
+    previous: str | None
+    records: int
+    """How many this call embedded. An interrupted call may have done the others."""
+
+
+def backup(db: Database, path: object, overwrite: bool, progress: Progress | None) -> int:
+    target = files.check_path(path, "the backup's path")
+    _refuse_in_transaction(db, "backup")
+    with db.twin() as reader, files.replacing(target, db.path, overwrite) as temporary:
+        upkeep.copy(reader, temporary, progress)
+        return os.path.getsize(temporary)
+
+
+def compact(context: Context, parts: Mapping[str, Part], progress: Progress | None) -> Compaction:
+    db, tables = context.db, Tables(context.db)
+    _refuse_in_transaction(db, "compact")
+    before = _bytes_on_disk(db)
+    for part in parts.values():
+        part._trim()
+    collections = context.collections.all()
+    for done, collection in enumerate(collections):
+        if progress:
+            progress(done, len(collections) + 1)
+        collection._keeper.settle()  # Lets go of an index from before a change of model.
+        collection.optimize()
+        audit.tidy(collection)
+        with db.write():
+            if spec := tables.spec(collection.name):
+                tables.fulltext(spec).merge()
+    upkeep.vacuum(db)
+    if not db.empty_log():
+        raise BusyError(f"a long read of {db.path} keeps its log from shrinking; compact it again")
+    return Compaction(before, _bytes_on_disk(db))
+
+
+def reembed(
+    context: Context,
+    parts: Mapping[str, Part],
+    embedder: Embedder | str | None,
+    progress: Progress | None,
+) -> Reembedding:
+    db, embeddings = context.db, context.embeddings
+    _refuse_in_transaction(db, "reembed")
+    if embedder is None:
+        embedder = embeddings.embedder
+    new = load_embedder(embedder) if isinstance(embedder, str) else check_embedder(embedder)
+    previous = settings.get(db, "embedder")
+    run = reembedding.Reembedding(db, Embeddings(db, new), progress)
+    if run.fill():
+        with run.swap():
+            embeddings.embedder = new
+    embeddings.embedder = new
+    with run.finish():
+        embeddings.cache.clear()
+        for collection in context.collections.all():
+            audit.tidy(collection)
+        for part in parts.values():
+            part._reembed()
+    return Reembedding(new.name, previous, run.embedded)
+
+
+def _refuse_in_transaction(db: Database, what: str) -> None:
+    if not db.idle:
+        raise InputError(f"`{what}` cannot run inside a transaction")
+
+
+def _bytes_on_disk(db: Database) -> int:
+    sizes = upkeep.sizes(db)
+    return sizes["database"] + sizes["log"]
