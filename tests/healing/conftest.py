@@ -10,6 +10,7 @@ class Fleet(Executor):
 
     def __init__(self, mem, clock):
         self.swarm, self.healing, self.clock = mem.swarm, mem.healing, clock
+        self.transaction = mem.transaction
         self.policy = Policy(min_agents=100, max_agents=100)
         self.running, self.hung, self.doomed, self.vitals = set(), set(), set(), {}
         self.stops, self.told = [], []
@@ -46,9 +47,11 @@ class Fleet(Executor):
 
     def cycle(self):
         self.clock.advance(self.policy.interval)
-        for agent in self.running - self.hung:
-            self.swarm.heartbeat(agent, **{"load": 0.5, "memory": 0.3} | self.vitals.get(agent, {}))
-        return self.healing.cycle(self, self.policy)
+        with self.transaction():  # One commit a cycle keeps the tests quick.
+            for agent in self.running - self.hung:
+                vitals = {"load": 0.5, "memory": 0.3} | self.vitals.get(agent, {})
+                self.swarm.heartbeat(agent, **vitals)
+            return self.healing.cycle(self, self.policy)
 
     def run(self, cycles):
         return [action.action for _ in range(cycles) for action in self.cycle().actions]

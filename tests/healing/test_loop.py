@@ -14,7 +14,7 @@ def test_a_healthy_swarm_draws_no_action_in_1000_cycles(fleet):
     rng = random.Random(0)
     fleet.allow(min_agents=1)
     fleet.swarm.set_role("a", "coordinator")
-    with fleet.swarm._db.write():  # Spares 10,000 commits.
+    with fleet.transaction():
         for _ in range(1000):
             for agent in fleet.running:
                 load, memory = rng.uniform(0.2, 0.8), rng.gauss(0.6, 0.05)
@@ -27,7 +27,7 @@ def test_any_graph_is_healed_and_then_left_alone(bare_fleet, seed):
     rng, fleet = random.Random(seed), bare_fleet
     agents = "abcdefghijklmnop"[: rng.randint(2, 16)]
     density = rng.random() / 2
-    with fleet.swarm._db.write():
+    with fleet.transaction():
         fleet.join(" ".join(agents))
         for a, b in combinations(agents, 2):
             if rng.random() < density:

@@ -251,6 +251,8 @@ def test_the_command_line(project, cli, monkeypatch):
     assert cli("heal", "--log", "failed.log", "--no-playbook").exit_code == 0
     assert cli("heal", "--history").output.count("cache (redis)") == 4
     assert cli("heal").exit_code == 2
+    project.write("failed.log", "")
+    assert "is empty" in cli("heal", "--log", "failed.log").stderr
 
 
 def test_a_log_is_treated_without_a_rerun(project):

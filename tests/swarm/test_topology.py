@@ -78,6 +78,7 @@ def test_an_agent_in_quarantine_is_out_of_the_graph_until_released(swarm, join):
     join("ab bc ca")
     swarm.isolate("c")
     assert (swarm.topology().agents, swarm.peers("a"), swarm.peers("c")) == (["a", "b"], ["b"], [])
+    assert swarm.topology(everyone=True).min_cut == 2
     swarm.register("c")
     assert swarm.agent("c").status == "isolated"
     swarm.release("c")

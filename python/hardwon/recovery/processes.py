@@ -36,7 +36,8 @@ class Capture:
             self._tail_bytes -= len(self._tail.popleft())
 
     def lines(self) -> list[str]:
-        return signatures.lines_of(b"".join([self._head, *self._tail]).decode(errors="replace"))
+        kept = b"".join([self._head, *self._tail])
+        return signatures.lines_of(kept.decode("utf-8-sig", errors="replace"))
 
 
 def read_lines(file: IO[bytes]) -> list[str]:

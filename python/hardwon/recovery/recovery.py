@@ -144,7 +144,9 @@ class Recovery(Part):
             raise MissingFileError(f"there is no file {log}") from None
         except OSError as error:
             raise InputError(f"cannot read {log}: {error.strerror}") from None
-        if any("\0" in line for line in lines[:1]):
+        if not any(lines):
+            raise InputError(f"{log} is empty")
+        if "\0" in lines[0]:
             raise InputError(f"{log} is not text in UTF-8")
         began, found = time.monotonic(), book.diagnose(lines)
         warnings: list[str] = []

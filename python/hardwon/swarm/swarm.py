@@ -127,9 +127,16 @@ class Swarm(Membership):
                     self._store.note("alert", key, message)
         return seen
 
-    def topology(self) -> Topology:
-        """The graph of live agents, with its minimum cut and its weak points."""
-        return self.observe().topology
+    def topology(self, *, everyone: bool = False) -> Topology:
+        """The graph of live agents, with its minimum cut and its weak points.
+
+        With `everyone`, that of all registered agents, as after a run has ended.
+        """
+        if not everyone:
+            return self.observe().topology
+        with self._db.read():
+            shape = [agent.id for agent in self.agents()], self.links(), self.thresholds.min_cut
+        return topology.analyse(*shape)
 
     def is_bottleneck(self, agent: str) -> bool:
         """For an agent, such as the coordinator, to ask about itself before it delegates."""

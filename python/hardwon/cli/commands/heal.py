@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _PLAYBOOK = "heal.toml"
 _VERDICTS = {
     "recovered": "recovered",
-    "failed": "the failure is in the code, not in its environment",
+    "failed": "this failure shows no sign of coming from the environment",
     "unrecovered": "the playbook did not mend the environment",
     "diagnosed": "the environment failed, and no step of a playbook mends that",
 }

@@ -88,10 +88,11 @@ def status(console: Console, check: bool) -> None:
 
 
 @command.command()
+@click.option("--everyone", is_flag=True, help="Include agents that are not live.")
 @with_console
-def topology(console: Console) -> None:
+def topology(console: Console, everyone: bool) -> None:
     """The links between live agents, the minimum cut, and weak agents."""
-    graph = console.open().swarm.topology()
+    graph = console.open().swarm.topology(everyone=everyone)
     cut = set(graph.cut_links)
     links = ([link.a, link.b, link.weight, "cut" if link in cut else ""] for link in graph.links)
     weak = ([found.agent, found.risk, found.reason] for found in graph.weak)
