@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,20 +65,14 @@ class MiniLM:
 
     def _tokens(self, text: str) -> list[int]:
         if self._tokenizer is None:
-            from tokenizers import Tokenizer
-
-            self._tokenizer = self._load(
-                _TOKENIZER_FILE, lambda file: Tokenizer.from_file(file).compile()
-            )
-        encoding = self._tokenizer.encode(
-            text, padding=None, truncation=None, encode_special_tokens=True
-        )
-        return list(encoding.ids)
+            self._tokenizer = self._load(_TOKENIZER_FILE, _read_tokenizer)
+        return list(self._tokenizer(text).ids)
 
     def _session(self) -> Any:
         # A session's threads do not survive a fork, so each process has its own.
         key = (os.getpid(), self._folder)
         if key not in _sessions:
+            _check_import_order()
             _sessions[key] = self._load(_MODEL_FILE, _start_session)
         return _sessions[key]
 
@@ -103,6 +99,34 @@ class MiniLM:
 
 
 _sessions: dict[tuple[int, object], Any] = {}
+
+
+def _read_tokenizer(file: str) -> Any:
+    """A function from text to tokens, without the padding and truncation that the file sets."""
+    from tokenizers import Tokenizer
+
+    tokenizer: Any = Tokenizer.from_file(file)
+    if hasattr(tokenizer, "compile"):
+        encode = tokenizer.compile().encode
+        return partial(encode, padding=None, truncation=None, encode_special_tokens=True)
+    # Before 1.0, which is what an environment with `transformers` has.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return tokenizer.encode
+
+
+def _check_import_order() -> None:
+    """Some versions of usearch make a later `import onnxruntime` crash the interpreter."""
+    if "usearch" in sys.modules and "onnxruntime" not in sys.modules:
+        import subprocess
+
+        trial = [sys.executable, "-c", "import usearch, onnxruntime"]
+        if subprocess.run(trial, capture_output=True).returncode:
+            raise EmbedderError(
+                "importing onnxruntime after usearch crashes Python; "
+                "put `import onnxruntime` before `import usearch` in your program"
+            )
 
 
 def _start_session(file: str) -> Any:

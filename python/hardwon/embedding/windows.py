@@ -16,13 +16,13 @@ def windows(text: str, embedder: Embedder) -> list[str]:
     if len(text) <= _SMALLEST_PART or (len(text) <= max_chars and (not fits or fits(text))):
         return [text]
     # Parts well under the window keep one sentence from drowning among its neighbours.
-    size = max(_SMALLEST_PART, min(max_chars * 2 // 5, len(text) * 3 // 5))
+    size = max(_SMALLEST_PART, min(max_chars // 4, len(text) * 3 // 5))
     parts = [part for piece in _cut(text, size) for part in windows(piece, embedder)]
     return [part for part in parts if part.strip()] or parts[:1]
 
 
 def _cut(text: str, size: int) -> list[str]:
-    overlap = size // 6
+    overlap = size // 5
     pieces, start = [], 0
     while len(text) - start > size:
         space = _LAST_SPACE.search(text, start + size - overlap, start + size)

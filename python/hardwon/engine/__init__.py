@@ -44,6 +44,9 @@ class Backend(Protocol):
     ) -> VectorIndex:
         """An index that holds all its floats, built anew where there is no snapshot."""
 
+    def kernel(self) -> str:
+        """What does the arithmetic: an instruction set, or a library."""
+
     def pairwise(self, left: Vectors, right: Vectors, metric: Metric) -> Vectors:
         """The distance from every row of `left` to every row of `right`."""
 

@@ -1,0 +1,125 @@
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hardwon
+from hardwon import errors
+from hardwon.embedding import MiniLM, cache
+from hardwon.embedding.windows import windows
+from tests.conftest import WordEmbedder
+
+
+def test_a_text_embeds_the_same_in_any_batch(minilm):
+    texts = ["fix the login bug", "mend the broken door", "a much longer text " * 20, "[SEP]", ""]
+    together = minilm(texts)
+    for text, vector in zip(texts, together, strict=True):
+        assert np.allclose(minilm([text])[0], vector, atol=1e-6, rtol=0)
+    assert np.allclose(np.linalg.norm(together, axis=1), 1)
+
+
+def test_the_model_loads_from_a_folder(minilm, tmp_path):
+    for name in ("onnx/model.onnx", "tokenizer.json"):
+        shutil.copy(minilm._locate(name), tmp_path)
+    assert np.allclose(MiniLM(tmp_path)(["hello"]), minilm(["hello"]), atol=1e-6)
+
+
+def test_a_missing_model_is_an_error_that_says_what_to_do(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("HARDWON_MODEL_DIR", str(tmp_path / "nowhere"))
+    with hardwon.open(path) as mem:
+        with pytest.raises(errors.EmbedderError, match="HARDWON_MODEL_DIR"):
+            mem.collection("notes").put("a", "text")
+        assert len(mem.collection("notes")) == 0
+
+
+def test_the_store_refuses_another_embedder(path):
+    with hardwon.open(path, WordEmbedder("model-a")) as mem:
+        mem.collection("notes").put("a", "text")
+    with pytest.raises(errors.MismatchError, match=r"model-a.*model-b.*reembed"):
+        hardwon.open(path, WordEmbedder("model-b"))
+    with hardwon.open(path) as mem, pytest.raises(errors.MismatchError, match="MiniLM"):
+        mem.collection("notes").search("text")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [lambda: [[1.0, np.nan]], lambda: [[1, 0], [0, 1]], lambda: None, lambda: 1 / 0],
+)
+def test_a_broken_embedder_stores_nothing(path, reply):
+    def embedder(texts):
+        return reply()
+
+    embedder.name = "broken"
+    with hardwon.open(path, embedder) as mem:
+        with pytest.raises(errors.EmbedderError, match="broken"):
+            mem.collection("notes").put("a", "text")
+        assert list(mem.collections) == []
+
+
+def test_the_cache_survives_a_restart_and_is_bounded(path, words, monkeypatch):
+    monkeypatch.setattr(cache, "STORED_ENTRIES", 5)
+    with hardwon.open(path, words) as mem:
+        for number in range(9):
+            mem.collection("notes").put(str(number), f"text {number}")
+        mem.collection("notes").search("a query")
+    words.seen.clear()
+    with hardwon.open(path, words) as mem:
+        for text in ("a query", "text 8", "text 0"):
+            mem.collection("notes").search(text)
+    assert words.seen == ["text 0"]
+
+
+@given(st.lists(st.text("ab語", min_size=1, max_size=12), max_size=200), st.integers(250, 600))
+def test_windows_fit_and_leave_no_word_out(pieces, max_chars):
+    embedder = WordEmbedder()
+    embedder.max_chars = max_chars
+    numbered = [f"{number}{piece}"[:9] for number, piece in enumerate(pieces)]
+    parts = windows(" ".join(numbered), embedder)
+    assert max(map(len, parts)) <= max_chars
+    assert set(numbered) <= {word for part in parts for word in part.split()}
+
+
+def test_dense_scripts_are_cut_to_the_real_window(minilm):
+    assert all(map(minilm.fits, windows("数据库迁移失败" * 150, minilm)))
+
+
+def test_importing_starts_no_thread_and_loads_no_model(python, path):
+    source = """
+import sys, threading, hardwon
+with hardwon.open(sys.argv[1]) as mem:
+    mem.kv.set("a", 1)
+print(threading.active_count(), {"onnxruntime", "numpy", "sqlite3"} & set(sys.modules))
+"""
+    assert python(source, path).strip() == "1 set()"
+
+
+def test_text_stored_by_one_process_is_recalled_by_another(engine, python, path):
+    store = """
+import sys, hardwon
+with hardwon.open(sys.argv[1]) as mem:
+    mem.bank.add("Verify JWT credentials on sign-in", "auth")
+    mem.bank.add("Speed up a slow SQL query", "index")
+"""
+    recall = """
+import sys, hardwon
+match = hardwon.open(sys.argv[1]).bank.recall("secure user login").matches[0]
+print(hardwon.engine(), match.pattern.strategy)
+"""
+    python(store, path)
+    assert python(recall, path).split() == [engine, "auth"]
+
+
+def test_a_host_that_imported_usearch_first_is_not_crashed(python):
+    source = """
+import usearch
+from hardwon import errors
+from hardwon.embedding import MiniLM
+try:
+    print(MiniLM()(["text"]).shape)
+except errors.EmbedderError as error:
+    print(error)
+"""
+    printed = python(source)
+    assert "(1, 384)" in printed or "before `import usearch`" in printed
