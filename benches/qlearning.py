@@ -89,7 +89,10 @@ def best_returns(world: Any) -> Array:
     values = np.zeros(len(world.P))
     for _ in range(100):
         values[:] = [
-            max(sum(p * (r + (not end) * values[to]) for p, to, r, end in ways) for ways in row.values())
+            max(
+                sum(p * (r + (not end) * values[to]) for p, to, r, end in ways)
+                for ways in row.values()
+            )
             for row in world.P.values()
         ]
     return values
@@ -126,7 +129,10 @@ def learning_curve(name: str, seed: int, steps: int) -> list[tuple[int, float]]:
     starts, best = np.flatnonzero(world.initial_state_distrib).tolist(), best_returns(world)
     with tempfile.TemporaryDirectory() as folder:
         for restart in range(RESTARTS):
-            with hardwon.open(f"{folder}/q.db", seed=1000 * seed + restart) as mem, mem.transaction():
+            with (
+                hardwon.open(f"{folder}/q.db", seed=1000 * seed + restart) as mem,
+                mem.transaction(),
+            ):
                 train(world, mem.qlearner("player"), steps)
             with hardwon.open(f"{folder}/q.db") as mem:
                 learner = mem.qlearner("player")
@@ -154,7 +160,9 @@ def policy(seeds: int, plot: Path | None) -> None:
         for name, axes in zip(curves, figure.subplots(1, 2), strict=True):
             for curve in curves[name]:
                 axes.plot(*zip(*curve, strict=True), marker=".")
-            axes.set(title=name, xlabel="steps (a dot is a restart)", ylabel="starts played optimally")
+            axes.set(
+                title=name, xlabel="steps (a dot is a restart)", ylabel="starts played optimally"
+            )
         figure.savefig(plot, dpi=80)
 
 

@@ -122,7 +122,9 @@ def routerdc(file: Path, seeds: range, model: MiniLM) -> Callable[[Any], None]:
             "Hardwon": stream.of(stream.outcomes, chosen),
             "LinUCB": stream.of(stream.outcomes, linucb(stream, model)),
             "best single model in hindsight": stream.outcomes[:, stream.outcomes.mean(0).argmax()],
-            "Thompson sampling, without the task": stream.of(stream.outcomes, thompson(stream, seed)),
+            "Thompson sampling, without the task": stream.of(
+                stream.outcomes, thompson(stream, seed)
+            ),
             "random": stream.outcomes.mean(1),
         }
         errors.append(calibration_error(second_half(confidences), second_half(results["Hardwon"])))
@@ -155,7 +157,9 @@ def swebench(file: Path, seeds: range, model: MiniLM) -> Callable[[Any], None]:
             points.append([second_half(stream.of(table, chosen)).mean() for table in tables])
         curve.append(np.mean(points, 0))
         print(f"  cost_weight {weight:<28g}{curve[-1][0]:.3f}  {curve[-1][1]:.3f}")
-    singles = np.mean([[second_half(s.costs).mean(0), second_half(s.outcomes).mean(0)] for s in streams], 0)
+    singles = np.mean(
+        [[second_half(s.costs).mean(0), second_half(s.outcomes).mean(0)] for s in streams], 0
+    )
     print(f"  {'random':40}{singles[0].mean():.3f}  {singles[1].mean():.3f}")
     for name, (cost, success) in sorted(zip(streams[0].models, singles.T.tolist(), strict=True)):
         if not ((singles[0] < cost) & (singles[1] > success)).any():

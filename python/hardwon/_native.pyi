@@ -1,14 +1,29 @@
-from typing import Self, final
+from typing import Protocol, Self, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hardwon.engine.contract import Keys, Mask, Metric, Progress, Vectors, VectorSource
+from hardwon.engine.qtable import Rule, Steps, Table
 
 __all__ = ["LAYOUT", "Index", "kernel", "kernels", "pairwise", "qtable"]
 
 LAYOUT: int
-qtable: object
+qtable: _QTable
+
+@type_check_only
+class _QTable(Protocol):
+    def survey(
+        self, steps: Steps, sarsa: bool, states: NDArray[np.uint8], pairs: NDArray[np.uint8]
+    ) -> None: ...
+    def learn(
+        self,
+        rule: Rule,
+        epsilon: float,
+        table: Table,
+        steps: Steps,
+        last_errors: NDArray[np.float64],
+    ) -> tuple[float, float, float]: ...
 
 def kernel() -> str: ...
 def kernels() -> list[str]: ...

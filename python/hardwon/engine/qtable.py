@@ -35,7 +35,7 @@ class Rule(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """Transitions as small integers. A state and an action make the pair `state * stride + action`."""
+    """Transitions as small integers. A state and action make the pair `state * stride + action`."""
 
     states: Codes
     actions: Codes
@@ -69,7 +69,7 @@ def outlook(
     """What the next state is worth, from its values in the table being updated and the other."""
     if rule.algorithm == "sarsa":
         return or_zero(taken)
-    best = max(own, default=UNTRIED)
+    best = max(own) if own else UNTRIED
     if best == UNTRIED:
         return 0.0
     if rule.algorithm == "q":
@@ -91,7 +91,7 @@ def uses_twin(rule: Rule, visits: float) -> bool:
 def tally(before: Sequence[float], reward: float, error: float) -> list[float]:
     """Visits, total reward, the recent share of positive rewards, and recent squared error."""
     visits, total, payoff, spread = before
-    share = 1.0 / min(visits + 1.0, PAYOFF_WINDOW)
+    share = 1.0 / (visits + 1.0 if visits + 1.0 < PAYOFF_WINDOW else PAYOFF_WINDOW)
     payoff += share * ((reward > 0.0) - payoff)
     return [visits + 1.0, total + reward, payoff, spread + share * (error * error - spread)]
 
@@ -103,7 +103,7 @@ def decayed(rule: Rule, epsilon: float) -> float:
 
 
 def survey(steps: Steps, states: int, pairs: int, sarsa: bool) -> tuple[Flags, Flags]:
-    """Which of so many states, and which of so many pairs, the steps read or write."""
+    """Which of so many states come next, and which of so many pairs the steps read or write."""
     import numpy as np
 
     seen_states, seen_pairs = np.zeros(states, np.bool_), np.zeros(pairs, np.bool_)
@@ -111,7 +111,7 @@ def survey(steps: Steps, states: int, pairs: int, sarsa: bool) -> tuple[Flags, F
         native.survey(steps, sarsa, seen_states.view(np.uint8), seen_pairs.view(np.uint8))
         return seen_states, seen_pairs
     going_on = ~steps.terminal
-    seen_states[steps.states] = seen_states[steps.next_states[going_on]] = True
+    seen_states[steps.next_states[going_on]] = True
     seen_pairs[steps.states * steps.stride + steps.actions] = True
     if sarsa:
         seen_pairs[(steps.next_states * steps.stride + steps.next_actions)[going_on]] = True
@@ -153,7 +153,8 @@ def _learn_in_python(
     columns = (column.tolist() for column in steps[:-1])  # type: ignore[union-attr]
     for state, action, reward, after, next_action, terminal in zip(*columns, strict=True):
         cell = cell_of_pair[state * steps.stride + action]
-        own, other = (twins, values) if uses_twin(rule, tallies[cell][0]) else (values, twins)
+        twin = double and uses_twin(rule, tallies[cell][0])
+        own, other = (twins, values) if twin else (values, twins)
         future = 0.0
         if not terminal:
             cells = slice(starts[after], starts[after + 1])

@@ -68,7 +68,9 @@ def parse_xml(data: bytes) -> Element:
         builder.end(tag)
 
     def refuse(name: str, *_: object) -> None:
-        raise InputError(f"it defines or uses {name!r} through a DTD, and entities are not expanded")
+        raise InputError(
+            f"it defines or uses {name!r} through a DTD, and entities are not expanded"
+        )
 
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = start, end

@@ -159,7 +159,10 @@ class Feedback(Part):
         """As `coverage`, from the fractions of lines covered, 0 to 1."""
         after = check_number(after, "after", 0, 1)
         before = None if before is None else check_number(before, "before", 0, 1)
-        id, scope = new_id() if id is None else id, analysis.DEFAULT_SCOPE if scope is None else scope
+        id, scope = (
+            new_id() if id is None else id,
+            analysis.DEFAULT_SCOPE if scope is None else scope,
+        )
         with self._db.write():
             session = self._session(id, at, scope, technique, after, before)
             return self._add_session(session, [], recall_id, decision_id)

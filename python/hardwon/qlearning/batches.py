@@ -97,7 +97,10 @@ class _Layout:
             slots = len(distinct)
         seen_states, seen_pairs = qtable.survey(self.steps, batch.states.size, slots, sarsa)
         used = np.flatnonzero(seen_pairs)
-        states, actions = np.divmod(used if distinct is None else distinct[used], batch.steps.stride)
+        states, actions = np.divmod(
+            used if distinct is None else distinct[used], batch.steps.stride
+        )
+        seen_states[states] = True
         code_of = {self._state_key(code): code for code in np.flatnonzero(seen_states).tolist()}
         rows = store.packed_states(list(code_of))
 
@@ -140,7 +143,8 @@ class _Layout:
         changed = np.zeros(len(table.starts), np.bool_)
         changed[self._states[visited]] = True
         kept = changed[self._states] & (table.values != UNTRIED)
-        packed, ranks = cells[kept].astype("<f8", copy=False).tobytes(), self._ranks[kept].tobytes()
+        cells = (cells if kept.all() else cells[kept]).astype("<f8", copy=False)
+        packed, ranks = cells.data.cast("B"), self._ranks[kept].tobytes()
         states = np.flatnonzero(changed)
         ends = np.searchsorted(self._states[kept], states, side="right").tolist()
         texts: dict[bytes, str] = {}
@@ -150,6 +154,6 @@ class _Layout:
             if actions not in texts:
                 places = memoryview(actions).cast("q")
                 texts[actions] = "\n".join([self._actions[place] for place in places])
-            row_cells = packed[8 * _WIDTH * start : 8 * _WIDTH * end]
+            row_cells = bytes(packed[8 * _WIDTH * start : 8 * _WIDTH * end])
             rows.append((self._state_key(state), texts[actions], row_cells))
         return sorted(rows)

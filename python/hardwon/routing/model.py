@@ -6,9 +6,10 @@ matters little. The outcomes themselves weigh one against the other.
 
 import bisect
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -77,11 +78,14 @@ class _Agent:
         bisect.insort(self.lessons, lesson)
         self._changes.append((lesson, 1))
 
-    def trim(self) -> None:
-        while len(self.lessons) > limits.OUTCOMES_PER_AGENT:
-            self._changes.append((self.lessons.pop(0), -1))
+    def trim(self) -> list[Lesson]:
+        """Drop, and give, the outcomes that the store has dropped."""
+        dropped = self.lessons[: -limits.OUTCOMES_PER_AGENT]
+        del self.lessons[: len(dropped)]
+        self._changes += [(lesson, -1) for lesson in dropped]
         if len(self._changes) > _MOST_CHANGES:
             self._fits, self._changes = [], []
+        return dropped
 
     def fits(self) -> list[Ridge]:
         if self._fits and not self._changes:
@@ -105,7 +109,9 @@ class _Agent:
         """The expected reward, and its variance as a multiple of the noise's."""
         fits, recent = self.fits(), self.lessons[-_RECENT:]
         weights = shares @ np.array([fit.weights for fit in fits])
-        residuals = np.array([lesson.reward for lesson in recent]) - _CENTRE - self._recent @ weights
+        residuals = (
+            np.array([lesson.reward for lesson in recent]) - _CENTRE - self._recent @ weights
+        )
         # An agent that broke is dropped at once, and tried again as the news gets old.
         ages = position - np.array([lesson.position for lesson in recent])
         shift = drift(residuals, np.exp(-ages / _RECENT_FADES_OVER))
@@ -118,7 +124,7 @@ class Model:
         self.embedder = embedder
         self._agents: dict[str, _Agent] = defaultdict(_Agent)
         self._last: Lesson | None = None
-        self._checked: deque[tuple[float, float]] = deque(maxlen=_CALIBRATION_OUTCOMES)
+        self._checked: dict[str, tuple[float, float]] = {}
 
     def catch_up(self, store: Store) -> bool:
         """Read new outcomes, inside one read. False if the model is spoilt and must be dropped."""
@@ -132,10 +138,11 @@ class Model:
         for lesson in lessons:
             self._agents[lesson.agent].add(lesson)
             if lesson.estimate is not None:
-                self._checked.append((lesson.estimate, lesson.reward))
+                self._checked[lesson.id] = (lesson.estimate, lesson.reward)
         if self._last:
             for name in {lesson.agent for lesson in lessons}:
-                self._agents[name].trim()
+                for dropped in self._agents[name].trim():
+                    self._checked.pop(dropped.id, None)
         is_new, self._last = self._last is None, lessons[-1] if lessons else self._last
         # The counts differ after an import, or once an agent is forgotten.
         held = sum(len(agent.lessons) for agent in self._agents.values())
@@ -145,16 +152,21 @@ class Model:
         features = _features([vector])[0]
         tried = {name: self._agents[name] for name in names if name in self._agents}
         shares, noise = _weigh_priors(list(tried.values()))
-        untried = sum(s * (1 / task + 1 / level) for s, (task, level) in zip(shares, _PRIORS, strict=True))
+        untried = sum(
+            s * (1 / task + 1 / level) for s, (task, level) in zip(shares, _PRIORS, strict=True)
+        )
         position = self._last.position if self._last else 0
         estimates, leverages = np.array(
             [
-                tried[name].predict(features, shares, position) if name in tried else (_CENTRE, untried)
+                tried[name].predict(features, shares, position)
+                if name in tried
+                else (_CENTRE, untried)
                 for name in names
             ]
         ).T
         optimistic = estimates + _OPTIMISM * noise * np.sqrt(leverages)
-        past = np.array(self._checked).reshape(-1, 2)
+        latest = islice(reversed(self._checked.values()), _CALIBRATION_OUTCOMES)
+        past = np.fromiter(chain.from_iterable(latest), float).reshape(-1, 2)
         confidences = calibrate(estimates, past[:, 0], past[:, 1])
         forecasts = []
         for row, name in enumerate(names):

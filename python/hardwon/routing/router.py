@@ -229,7 +229,9 @@ class Router(Part):
         elif isinstance(agents, str):
             raise InputTypeError(f"agents must be a list of names, such as [{agents!r}]")
         else:
-            offered = {name: registered.get(name, _UNREGISTERED) for name in _names(agents, "agents")}
+            offered = {
+                name: registered.get(name, _UNREGISTERED) for name in _names(agents, "agents")
+            }
             if isinstance(agents, Mapping):
                 for name, can in agents.items():
                     offered[name] = offered[name]._replace(capabilities=_names(can, "capabilities"))

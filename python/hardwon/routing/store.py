@@ -61,7 +61,9 @@ class Store:
     def delete_agent(self, name: str) -> None:
         self._db.execute("DELETE FROM routing_agents WHERE name = ?", (name,))
         self._db.execute("DELETE FROM routing_outcomes WHERE agent = ?", (name,))
-        self._db.execute("DELETE FROM routing_decisions WHERE coalesce(agent, advised) = ?", (name,))
+        self._db.execute(
+            "DELETE FROM routing_decisions WHERE coalesce(agent, advised) = ?", (name,)
+        )
 
     def add_decision(self, **columns: object) -> None:
         position = self._insert("routing_decisions", columns)
@@ -74,7 +76,9 @@ class Store:
         return _decision(row) if row else None
 
     def decisions(self, limit: int) -> list[DecisionRecord]:
-        rows = self._db.rows(f"{_SELECT_DECISION} ORDER BY at DESC, position DESC LIMIT ?", (limit,))
+        rows = self._db.rows(
+            f"{_SELECT_DECISION} ORDER BY at DESC, position DESC LIMIT ?", (limit,)
+        )
         return [_decision(row) for row in rows]
 
     def settle(self, id: str, agent: str, reward: float, cost: float | None) -> Row:
@@ -118,7 +122,9 @@ class Store:
         return int(self._db.value("SELECT count(*) FROM routing_decisions WHERE agent IS NULL"))
 
     def tasks_of_other_embedders(self, embedder: str) -> list[Row]:
-        return self._db.rows("SELECT id, task FROM routing_outcomes WHERE embedder <> ?", (embedder,))
+        return self._db.rows(
+            "SELECT id, task FROM routing_outcomes WHERE embedder <> ?", (embedder,)
+        )
 
     def save_vectors(self, embedder: str, vectors: Iterable[tuple[str, bytes]]) -> None:
         self._db.execute_many(

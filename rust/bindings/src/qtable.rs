@@ -60,7 +60,7 @@ pub mod qtable {
     use super::{Output, StepArrays, TableArrays};
     use crate::errors::{guarded, raise};
 
-    /// Sets the flag of each state and pair that the steps read or write.
+    /// Sets the flag of each next state, and of each pair that the steps read or write.
     #[pyfunction]
     fn survey(
         py: Python<'_>,

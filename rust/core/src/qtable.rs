@@ -56,23 +56,45 @@ pub struct Steps<'a> {
 }
 
 impl Steps<'_> {
+    #[inline(always)]
     fn pair(&self, step: usize) -> usize {
         (self.states[step] * self.stride + self.actions[step]) as usize
     }
 
+    #[inline(always)]
     fn next_pair(&self, step: usize) -> usize {
         (self.next_states[step] * self.stride + self.next_actions[step]) as usize
     }
 
-    /// Sets the flag of each state and pair that the steps read or write.
-    pub fn survey(self, sarsa: bool, states: &mut [u8], pairs: &mut [u8]) {
-        for step in 0..self.states.len() {
-            states[self.states[step] as usize] = 1;
-            pairs[self.pair(step)] = 1;
-            if self.terminal[step] == 0 {
-                states[self.next_states[step] as usize] = 1;
+    /// Columns that the compiler knows to be of one length need no bounds checks.
+    #[inline(always)]
+    fn aligned(self) -> Self {
+        let count = self.states.len();
+        Self {
+            actions: &self.actions[..count],
+            rewards: &self.rewards[..count],
+            next_states: &self.next_states[..count],
+            next_actions: &self.next_actions[..count],
+            terminal: &self.terminal[..count],
+            ..self
+        }
+    }
+
+    /// Sets the flag of each next state, and of each pair that the steps read or write.
+    pub fn survey(self, sarsa: bool, next_states: &mut [u8], pairs: &mut [u8]) {
+        let steps = self.aligned();
+        for step in 0..steps.states.len() {
+            // Testing first is the quicker way, as flags that are set stay unwritten.
+            let flag = |flag: &mut u8| {
+                if *flag == 0 {
+                    *flag = 1;
+                }
+            };
+            flag(&mut pairs[steps.pair(step)]);
+            if steps.terminal[step] == 0 {
+                flag(&mut next_states[steps.next_states[step] as usize]);
                 if sarsa {
-                    pairs[self.next_pair(step)] = 1;
+                    flag(&mut pairs[steps.next_pair(step)]);
                 }
             }
         }
@@ -117,6 +139,7 @@ impl Table<'_> {
 
     #[inline(always)]
     fn run(self, rule: Rule, mut epsilon: f64, steps: Steps, last_errors: &mut [f64]) -> Progress {
+        let steps = steps.aligned();
         let double = rule.algorithm == Algorithm::DoubleQ;
         let first_kept = steps.states.len() - last_errors.len();
         let (mut reward_sum, mut error_sum) = (0.0, 0.0);
@@ -179,13 +202,19 @@ fn outlook(algorithm: Algorithm, own: &[f64], other: &[f64], epsilon: f64) -> f6
 #[inline(always)]
 fn highest(values: &[f64]) -> f64 {
     // No value is NaN, and `f64::max` would spend time on that case.
-    values.iter().fold(UNTRIED, |best, &value| if value > best { value } else { best })
+    let higher = |a: f64, b: f64| if a > b { a } else { b };
+    let (quads, rest) = values.as_chunks::<4>();
+    let lanes = quads.iter().fold([UNTRIED; 4], |best, quad| {
+        std::array::from_fn(|lane| higher(best[lane], quad[lane]))
+    });
+    let best = higher(higher(lanes[0], lanes[2]), higher(lanes[1], lanes[3]));
+    rest.iter().copied().fold(best, higher)
 }
 
 #[inline(always)]
 fn tally([visits, total, payoff, spread]: &mut [f64; 4], reward: f64, error: f64) {
     *visits += 1.0;
-    let share = 1.0 / if *visits < PAYOFF_WINDOW { *visits } else { PAYOFF_WINDOW };
+    let share = if *visits < PAYOFF_WINDOW { 1.0 / *visits } else { 1.0 / PAYOFF_WINDOW };
     *total += reward;
     *payoff += share * (f64::from(u8::from(reward > 0.0)) - *payoff);
     *spread += share * (error * error - *spread);

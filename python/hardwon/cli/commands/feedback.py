@@ -24,7 +24,9 @@ def _outcome_options(function: _Command) -> _Command:
 
 def _report_options(function: _Command) -> _Command:
     recall = click.option("--recall", "recall_id", metavar="ID", help="The recall to credit.")
-    decision = click.option("--decision", "decision_id", metavar="ID", help="The routing to credit.")
+    decision = click.option(
+        "--decision", "decision_id", metavar="ID", help="The routing to credit."
+    )
     id = click.option("--id", help="Names the report, which is otherwise known by its contents.")
     return recall(decision(id(function)))
 
@@ -158,7 +160,9 @@ def trends(console: Console, last: int, scope: str | None) -> None:
         for name, trend in measures.items()
         if trend.points
     ]
-    console.show(found, table(("measure", "trend", "first", "last", "reports"), rows, "No reports."))
+    console.show(
+        found, table(("measure", "trend", "first", "last", "reports"), rows, "No reports.")
+    )
 
 
 @command.command()
