@@ -73,7 +73,16 @@ def test_what_is_gone_is_dropped(shop, root):
 
 
 def test_gitignore_at_every_level(code, write):
-    names = "a.py a.gen.py keep.gen.py build/b.py pkg/local.py pkg/c.py local.py mine.py".split()
+    names = [
+        "a.py",
+        "a.gen.py",
+        "keep.gen.py",
+        "build/b.py",
+        "pkg/local.py",
+        "pkg/c.py",
+        "local.py",
+        "mine.py",
+    ]
     tools = {"env/pyvenv.cfg": "", "env/lib/x.py": "", "node_modules/x/index.js": ""}
     rules = {
         ".gitignore": "\ufeffbuild/\r\n*.gen.py\r\n!keep.gen.py\r\n",

@@ -40,7 +40,7 @@ class Definition(msgspec.Struct, array_like=True, gc=False):
     may_run: bool = False
     """Code outside the project may call it back."""
     registers: bool = False
-    """Puts things in a container that outlives it, so what it decorates may be called from there."""
+    """Fills a container that outlives it, so what it decorates may be called from there."""
     computes_imports: bool = False
     bases: list[str] = []
     decorators: list[str] = []

@@ -207,7 +207,8 @@ class _FileLinker:
 
     def _everything_in(self, locations: Iterable[str]) -> list[str]:
         files = self._modules.files
-        return [node_id(file, EVERYTHING) for found in locations for file in files.get(found, ())]
+        name = EVERYTHING if self._modules.are_values else ""
+        return [node_id(file, name) for found in locations for file in files.get(found, ())]
 
     def _add_everything(self) -> None:
         """The node that stands for whatever can be fetched from this module."""

@@ -86,11 +86,11 @@ class Reach:
         elif node.may_run:
             self._guessers[number].append(holder)
         if node.member:
-            name, any_name = self._name(family, node.member), self._name(family, EVERYTHING)
+            asked = self._name(family, node.member)
             if node.owner:
-                self._gates[number] = (holder, name, any_name)
+                self._gates[number] = (holder, asked, self._name(family, EVERYTHING))
             else:
-                sources[number].append(name)
+                sources[number].append(asked)
 
     def _reflect(self, number: int, node: Node, id: str, target: int) -> None:
         """What a node fetches is reached through it, and through wherever it may be kept."""

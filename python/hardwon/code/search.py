@@ -35,7 +35,7 @@ class Search:
         for start in range(0, len(stale), _FILES_PER_COMMIT):
             batch = dict(stale[start : start + _FILES_PER_COMMIT])
             entries = [entry for path in batch for entry in self._entries(network, path)]
-            ids, texts, metadata = ([entry[column] for entry in entries] for column in range(3))
+            ids, texts, metadata = zip(*entries, strict=True) if entries else ((), (), ())
             prepared = self._collection.prepare(ids, texts, None, metadata) if ids else None
             with tables.db.write():
                 if prepared:
@@ -56,7 +56,7 @@ class Search:
         where = {"root": self._tables.root, "kind": {"$in": kinds}}
         return [
             CodeHit(
-                *(hit.metadata[key] for key in ("id", "kind", "line")),
+                **{key: hit.metadata[key] for key in ("id", "kind", "line")},
                 score=hit.score,
                 text=(hit.text or "").partition("\n")[2],
             )

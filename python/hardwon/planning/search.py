@@ -19,9 +19,9 @@ K = TypeVar("K")
 V = TypeVar("V")
 Numbers: TypeAlias = tuple[Value, ...]
 Move: TypeAlias = tuple[int, int, float, int, bool, int]
-"""Bits kept, bits set, cost, landmarks left standing, whether it counts, and its rule."""
+"""Bits kept, bits set, cost, landmarks met, whether it counts, and its rule."""
 
-_CHUNK_BITS = 12
+_CHUNK_BITS = 9
 # Costs are searched as whole numbers. Rounding errors would break the ties between orders of the
 # same steps, and every order would then be tried.
 _COST_UNIT = 1e-9
@@ -93,8 +93,8 @@ class _Search:
         goal = _mask(relaxed.goal)
         chunks, every_rule = self._usable_rules(), (1 << len(relaxed.rules)) - 1
         move = _Memo(self._move)
-        moves = _Memo(lambda rules: [move[rule] for rule in _members(rules)])
-        owed = _Memo(lambda left: sum(self._landmarks[index][0] for index in _members(left)))
+        moves = _Memo[int, list[Move]](lambda rules: [move[rule] for rule in _members(rules)])
+        worth = _Memo[int, float](lambda bits: sum(self._landmarks[i][0] for i in _members(bits)))
         distance, recount = _Memo(self._numeric_distance), _Memo(self._recount)
         counting, limit = bool(self._counted), (max_cost + _SLACK) / self._unit
         numbers = tuple(relaxed.task.state.get(key) or 0 for key in self._counted)
@@ -102,12 +102,14 @@ class _Search:
         best: dict[int, float] = {start: 0}
         came_from: dict[int, tuple[int, int]] = {}
         # Among equal totals the deepest state goes first, and then the newest.
-        queue: list[tuple[float, float, int, int, int]] = []
-        heapq.heappush(queue, (0, 0, 0, start, (1 << len(self._landmarks)) - 1))
+        left = (1 << len(self._landmarks)) - 1
+        queue: list[tuple[float, float, int, int, int, float]] = [
+            (0, 0, 0, start, left, worth[left])
+        ]
         push, pop, known, infinity = heapq.heappush, heapq.heappop, best.get, math.inf
         order, too_dear = 0, False
         while queue:
-            _, spent, _, state, left = pop(queue)
+            _, spent, _, state, left, owed = pop(queue)
             spent = -spent
             if spent > best[state]:
                 continue
@@ -118,18 +120,19 @@ class _Search:
             usable = every_rule
             for bits, rules_for in chunks:
                 usable &= rules_for[state & bits]
-            for keep, put, cost, standing, counts, rule in moves[usable]:
+            for keep, put, cost, hits, counts, rule in moves[usable]:
                 after, total = state & keep | put, spent + cost
                 if counts:
                     after |= recount[state >> width, rule]
                 if total < known(after, infinity):
                     best[after], came_from[after] = total, (state, rule)
-                    estimate = total + owed[left & standing]
+                    still_owed = owed - worth[left & hits]
+                    estimate = total + still_owed
                     if counting:
                         estimate += distance[after >> width]
                     if estimate <= limit and estimate != infinity:
                         order -= 1
-                        push(queue, (estimate, -total, order, after, left & standing))
+                        push(queue, (estimate, -total, order, after, left & ~hits, still_owed))
                     elif estimate != infinity:
                         too_dear = True
         if too_dear:
@@ -183,7 +186,7 @@ class _Search:
                 put |= self._holding[key, value]
         if counts:
             cleared |= sum(self._key_bits[key] for key in self._counted) | -1 << self._width
-        return ~cleared, put, self._costs[index], ~self._hits[index], counts, index
+        return ~cleared, put, self._costs[index], self._hits[index], counts, index
 
     def _conditions_holding(self, assignment: tuple[str, Value]) -> int:
         key, value = assignment

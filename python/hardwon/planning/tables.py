@@ -99,8 +99,8 @@ class Tables:
             worked, failed = _faded(*recent, now=now) if recent else (0.0, 0.0)
             weights = worked * KEPT_PER_OUTCOME + success, failed * KEPT_PER_OUTCOME + (not success)
             self._db.execute(
-                "INSERT INTO planner_actions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE "
-                "SET successes = planner_actions.successes + excluded.successes, "
+                "INSERT INTO planner_actions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) "
+                "DO UPDATE SET successes = planner_actions.successes + excluded.successes, "
                 "failures = planner_actions.failures + excluded.failures, "
                 "recent_successes = excluded.recent_successes, "
                 "recent_failures = excluded.recent_failures, tried_at = excluded.tried_at",
@@ -114,7 +114,8 @@ class Tables:
     def save(self, journal: Journal) -> None:
         self._db.execute(
             "INSERT INTO planner_runs VALUES (?, ?, ?, NULL, ?, ?) ON CONFLICT (id) DO UPDATE "
-            "SET status = excluded.status, learned = excluded.learned, progress = excluded.progress",
+            "SET status = excluded.status, learned = excluded.learned, "
+            "progress = excluded.progress",
             (
                 *(journal.id, journal.status, journal.started_at),
                 *(int(journal.pattern_id is not None or not journal.first_plan), show(journal)),
@@ -173,7 +174,7 @@ class Tables:
 
     def counts(self) -> dict[str, int]:
         by_status = self._db.rows("SELECT status, count(*) FROM planner_runs GROUP BY status")
-        runs = dict(by_status)
+        runs: dict[str, int] = dict(by_status)
         return {
             "plans": self._db.value("SELECT count(*) FROM planner_plans"),
             "actions": self._db.value("SELECT count(*) FROM planner_actions"),

@@ -68,6 +68,8 @@ class FileReader(Reader):
 
 
 class Layout(Modules):
+    are_values = False
+
     def location(self, path: str) -> str:
         return posixpath.dirname(path)
 

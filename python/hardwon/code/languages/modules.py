@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 class Modules(ABC):
     """A module's location is a path that stands for all of the files that share its names."""
 
+    are_values = True
+    """Whether a program can hold a module and fetch from it by a computed name."""
     default_exports: tuple[str, ...] = ()
     """What is called where the module itself seems to be."""
 

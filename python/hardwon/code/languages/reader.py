@@ -145,13 +145,15 @@ class Reader(ABC):
         if start < end:
             self._code[start:end] = b" ".ljust(end - start, _BLANK)
 
-    def _left(self, start: int, end: int) -> str:
+    def code_between(self, start: int, end: int) -> str:
+        """Without what has been blanked out."""
         return self._code[start:end].translate(None, _BLANK).decode(errors="replace")
 
     def _collect(self, span: Span) -> set[str]:
         """Fills in a definition, and gives what it calls as the module loads."""
         definition = span.definition
-        code, header = self._left(span.start, span.end), self._left(span.start, span.runs_until)
+        code = self.code_between(span.start, span.end)
+        header = self.code_between(span.start, span.runs_until)
         self._erase(span.start, span.end)
         at_load = _references(header)
         hidden = set(definition.parameters) - {"self", "cls"}

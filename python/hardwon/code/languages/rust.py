@@ -18,6 +18,12 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("function_item", "macro_definition"), "function"),
 }
 _TEST_ATTRIBUTE = re.compile(r"#\[\s*(\w+::)*(\w*test|test_case|quickcheck)\b")
+_MEMBER_DOT = re.compile(r"(?<!self)(?<!\.)\.(?!\.)")
+# Called by operators, conversions, formatting and the end of a scope.
+_IMPLICIT = re.compile(
+    r"drop|fmt|from|next|into_iter|hash|eq|(partial_)?cmp|(deref|index)(_mut)?|neg|not"
+    r"|(add|sub|mul|div|rem|bit(and|or|xor)|sh[lr])(_assign)?"
+)
 _TYPE_NAME = re.compile(r"(?:&|'\w+|\bmut\b|\bdyn\b|\s|\w+::)*(\w*)")
 
 
@@ -76,9 +82,13 @@ class FileReader(Reader):
         for method, attributes in _with_attributes(children_of(item, "body")):
             if method.type == "function_item":
                 name, first = self.take_name(method), attributes[0] if attributes else None
-                self.define(
-                    method, name, "function", parent, first=first, owner=owner or EVERYTHING
-                ).may_run = may_run
+                defined = self.define(method, name, "function", parent, first=first)
+                defined.owner, defined.may_run = owner or EVERYTHING, may_run
+                defined.always_runs = may_run and bool(_IMPLICIT.fullmatch(name))
+
+    def code_between(self, start: int, end: int) -> str:
+        # Paths use `::`, so what precedes a dot is a value, even if a module has its name.
+        return _MEMBER_DOT.sub(" .", super().code_between(start, end))
 
     def inspect(self, definition: Definition, code: str) -> None:
         # Macros are in scope without an import, so they are matched by name as members are.
@@ -119,6 +129,8 @@ def _with_attributes(items: list[Node]) -> list[tuple[Node, list[Node]]]:
 
 
 class Layout(Modules):
+    are_values = False
+
     def location(self, path: str) -> str:
         folder, file = posixpath.split(path)
         return folder if file in ("lib.rs", "main.rs", "mod.rs") else path.removesuffix(".rs")
