@@ -10,13 +10,21 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
 import numpy as np
 
+from benches.corpora import CACHE
 from hardwon.embedding import MiniLM
 from hardwon.engine.contract import Vectors
 
-CACHE = Path.home() / ".cache" / "hardwon-bench"
 OUT_OF_SCOPE = "oos"
+
+data_option = click.option(
+    "--data",
+    required=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that holds lessons/.",
+)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Adds rows whose tasks are also kept in an internal collection, as patterns and experiences are."""
+"""Adds rows whose tasks are also kept in an internal collection: patterns and experiences."""
 
 from __future__ import annotations
 

@@ -125,7 +125,7 @@ class Evidence:
 
     def _embedded_again(self, ids: Sequence[str]) -> list[Task]:
         embeddings = self._context.embeddings
-        stale = dict(self.table.texts(ids, embeddings.name))
+        stale: dict[int, str] = dict(self.table.texts(ids, embeddings.name))
         vectors = embeddings.queries(list(stale.values()))
         return [
             self.task(text, vector)._replace(key=key)

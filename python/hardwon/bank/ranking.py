@@ -61,8 +61,8 @@ def rank(
         # An outcome on an unlike task says little, so a sound pattern is not blamed for it.
         worth = np.exp(LIKENESS * np.minimum(closer, MOST_LIKENESS)) * fresh[seen.owner]
         worth *= RETENTION ** (np.array(turns)[seen.owner] - seen.turn)
-        weight = np.bincount(seen.owner, worth * seen.weight, len(ids))
-        gain = np.bincount(seen.owner, worth * seen.gain, len(ids))
+        weight += np.bincount(seen.owner, worth * seen.weight, len(ids))
+        gain += np.bincount(seen.owner, worth * seen.gain, len(ids))
         solved = seen.gain / np.maximum(seen.weight, 1.0)
         np.maximum.at(precedent, seen.owner, closer * solved)
     keys = np.array(strategies)

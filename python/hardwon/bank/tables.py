@@ -56,7 +56,7 @@ class Logged(NamedTuple):
 def _pattern(row: Row, now: float) -> Pattern:
     context, tags = None if row[5] is None else from_json(row[5]), from_json(row[6])
     standing = tiers.standing(row[4], row[13], row[14], row[18], now - (row[15] or now))
-    fields = (*row[:5], context, tags, *row[7:18], *standing)
+    fields: Row = (*row[:5], context, tags, *row[7:18], *standing)
     return Pattern(*fields)
 
 
@@ -68,7 +68,8 @@ class PatternTable:
         if rows:
             names = list(rows[0])
             self._db.execute_many(
-                f"INSERT INTO bank_patterns ({', '.join(names)}) VALUES (?{', ?' * (len(names) - 1)})",
+                f"INSERT INTO bank_patterns ({', '.join(names)}) "
+ f"VALUES (?{', ?' * (len(names) - 1)})",
                 ([row[name] for name in names] for row in rows),
             )
 
@@ -239,7 +240,8 @@ class RecallTable:
 
     def trim(self) -> None:
         self._db.execute(
-            "DELETE FROM bank_recalls WHERE position <= (SELECT max(position) FROM bank_recalls) - ?",
+            "DELETE FROM bank_recalls "
+ "WHERE position <= (SELECT max(position) FROM bank_recalls) - ?",
             (KEPT_RECALLS,),
         )
 

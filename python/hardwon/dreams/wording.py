@@ -15,7 +15,7 @@ SYNONYM = 0.55
 _NEGATION = re.compile(
     r"\b(?:no|not|never|none|nothing|nobody|neither|nor|without|cannot|avoid\w*|unable|except"
     r"|(?:do|does|did|is|are|was|were|has|have|had|ca|wo|should|would|could|must)n['\u2019]?t"
-    r"|nicht|kein\w*|nie|ohne|pas|jamais|sans|nunca|sin|não|sem|non|не|нет)\b"  # noqa: RUF001
+    r"|nicht|kein\w*|nie|ohne|pas|jamais|sans|nunca|sin|não|sem|non|не|нет)\b"
     r"|[不没沒无無别勿未]|ない|ません|!="
 )
 _NUMBER = re.compile(

@@ -20,7 +20,7 @@ _steps = msgspec.json.Decoder(list[Step]).decode
 
 
 def _experience(row: Row) -> Experience:
-    fields = (*row[:3], _steps(row[3]), *row[4:10], row[10] and from_json(row[10]), *row[11:])
+    fields: Row = (*row[:3], _steps(row[3]), *row[4:10], row[10] and from_json(row[10]), *row[11:])
     return Experience(*fields)
 
 
