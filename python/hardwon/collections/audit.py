@@ -1,4 +1,4 @@
-"""Compares a collection's rows with one another, with its keyword index and with its vector index."""
+"""Compares a collection's rows with one another, and with its keyword and vector indexes."""
 
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple

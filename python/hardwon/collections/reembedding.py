@@ -109,7 +109,9 @@ class Reembedding:
         )
 
     def _embed(self, spec: Spec, keys: Sequence[int]) -> None:
-        rows = self._db.rows(f"SELECT key, text FROM records WHERE key {IN_LIST}", (sql_list(keys),))
+        rows = self._db.rows(
+            f"SELECT key, text FROM records WHERE key {IN_LIST}", (sql_list(keys),)
+        )
         texts = list(dict.fromkeys(text for _, text in rows))
         made = dict(zip(texts, self._new.compute(texts, self._new.embedder), strict=True))
         if any(vectors.shape[1] != self._ndim for vectors in made.values()):

@@ -103,7 +103,9 @@ class Snapshots:
         """Delete orphans. A save that loses its chunks this way declines to publish."""
         with self._db.write():
             for engine, digests in self.orphans(spec).items():
-                self._delete(spec, engine, digests if among is None else digests.intersection(among))
+                self._delete(
+                    spec, engine, digests if among is None else digests.intersection(among)
+                )
 
     def outdated_engines(self, spec: Spec) -> list[str]:
         """The engines whose chunks may hold the codes of vectors that have been deleted."""

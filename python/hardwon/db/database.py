@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
@@ -64,6 +64,11 @@ class Database:
 
     def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return [row[0] for row in self.rows(sql, parameters)]
+
+    def each(self, sql: str, parameters: Sequence[Any] = ()) -> Generator[Row, None, None]:
+        """Rows one at a time, for more than fit in memory. It holds `lock` until it is closed."""
+        with self.native() as sqlite:
+            yield from sqlite.execute(sql, parameters)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Write, in the open transaction or one of its own. Gives the number of rows changed."""

@@ -23,6 +23,8 @@ def translate(error: apsw.Error, path: str) -> errors.Error:
             return errors.StorageError(f"the disk that holds {path} is full")
         case apsw.CantOpenError():
             return errors.StorageError(f"cannot open {path}: check the path and its permissions")
+        case apsw.ConstraintError():
+            return errors.InputError(f"{path} refused a row: {error}")
         case apsw.TooBigError():
             return errors.LimitError(f"a value is too large for {path}")
         case _:

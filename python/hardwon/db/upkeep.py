@@ -49,7 +49,9 @@ def copy(db: Database, target: str, progress: Callable[[int, int], object] | Non
         try:
             with closing(apsw.Connection(target)) as destination:
                 # The caller syncs the file, and removes it after a failure.
-                destination.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
+                destination.execute(
+                    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"
+                ).fetchall()
                 with destination.backup("main", source, "main") as backup:
                     while not backup.step(_PAGES_PER_STEP):
                         if progress:

@@ -1,0 +1,1 @@
+"""Reads the stores of claude-flow, agentic-flow and agentic-qe."""

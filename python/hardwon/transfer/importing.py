@@ -1,0 +1,147 @@
+"""Tells the formats apart by what a file holds, and hands it to their reader."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hardwon.db import Database, files, foreign
+from hardwon.engine.contract import Progress
+from hardwon.errors import FormatError, InputError, InputTypeError
+from hardwon.parts import Context, Part
+from hardwon.transfer import exporting, readers
+from hardwon.transfer.earlier import agentic_qe, claude_flow
+from hardwon.transfer.earlier.intake import Intake
+from hardwon.transfer.loading import Options, load_records
+from hardwon.transfer.restoring import Restore
+from hardwon.transfer.sheets import Sheet
+from hardwon.transfer.source import Source
+from hardwon.transfer.tally import Imported, Tally
+from hardwon.values import from_json
+
+_NPY_MAGIC = b"\x93NUMPY"
+_ZIP_MAGIC = b"PK\x03\x04"
+
+
+def import_file(
+    context: Context,
+    parts: Mapping[str, Part],
+    path: object,
+    collection: str | None,
+    given: dict[str, Any],
+    progress: Progress | None,
+) -> Imported:
+    file = files.check_path(path, "the path to import")
+    if given.get("vectors") is not None:
+        given["vectors"] = str(files.check_path(given["vectors"], "vectors"))
+    try:
+        options = msgspec.convert(given | {"collection": collection}, Options)
+    except msgspec.ValidationError as error:
+        raise InputTypeError(f"cannot import with these options: {error}") from None
+    with files.explained(f"import {file}"):
+        if files.belongs_to(context.db.path, file):
+            raise InputError(f"{file} is the store itself")
+        if file.exists() and not file.is_file():
+            raise InputError(f"{file} is not a regular file, which an import reads more than once")
+        run = _Import(context, parts, Source(file, options.encoding), options, progress)
+        format = run.read()
+    return run.tally.result(format)
+
+
+class _Import:
+    """Each method gives the name of the format that it read."""
+
+    def __init__(
+        self,
+        context: Context,
+        parts: Mapping[str, Part],
+        source: Source,
+        options: Options,
+        progress: Progress | None,
+    ) -> None:
+        self.tally = Tally()
+        self._context = context
+        self._parts = parts
+        self._source = source
+        self._options = options
+        self._progress = progress
+
+    def read(self) -> str:
+        source = self._source
+        with source.path.open("rb") as file:
+            head = file.read(len(foreign.MAGIC))
+        if head == foreign.MAGIC:
+            return self._database()
+        if head.startswith(_NPY_MAGIC):
+            self._options = msgspec.structs.replace(self._options, vectors=str(source.path))
+            return self._records(".npy", None)
+        if head.startswith(_ZIP_MAGIC):
+            raise FormatError(f"{source.path} is a workbook or an archive; save it as CSV or .npy")
+        first = next((line.strip() for _, line in source.filled_lines()), "")
+        if not first:
+            raise InputError(f"{source.path} is empty")
+        suffix = source.plain_name.suffix.lower()
+        if suffix not in (".jsonl", ".ndjson", ".json") and (
+            suffix in (".csv", ".tsv") or first[0] not in "{["
+        ):
+            return self._records("CSV", Sheet(source, self._options, self.tally).rows)
+        return self._json(first, suffix in (".jsonl", ".ndjson"))
+
+    def _json(self, first_line: str, named_as_lines: bool) -> str:
+        first = None
+        with suppress(ValueError, RecursionError):
+            first = from_json(first_line)
+        if isinstance(first, dict) and first.get("type") == "hardwon-export":
+            return self._export(self._source)
+        is_record = isinstance(first, dict) and not claude_flow.is_memory_store(first)
+        if is_record or (named_as_lines and first_line[0] != "["):
+            return self._records("JSON Lines", readers.json_lines(self._source))
+        document = self._source.document()
+        if claude_flow.is_memory_store(document):
+            claude_flow.read_memory_store(document, self._intake())
+            return "claude-flow's memory-store.json"
+        return self._records("JSON", readers.json_items(document))
+
+    def _database(self) -> str:
+        with foreign.opened(self._source.path) as db:
+            if db.is_store:
+                return self._store(db.copy)
+            if agentic_qe.recognises(db):
+                agentic_qe.read(db, self._intake())
+                return "agentic-qe's memory.db"
+            if claude_flow.recognises(db):
+                claude_flow.read(db, self._intake())
+                return "claude-flow's memory.db"
+        raise FormatError(
+            f"{self._source.path} is a database of a program that Hardwon cannot read"
+        )
+
+    def _store(self, copy: str) -> str:
+        with tempfile.TemporaryDirectory() as folder, closing(Database(copy)) as db:
+            exported = Path(folder, "export.jsonl")
+            with exported.open("wb") as file:
+                exporting.write(db, self._context.clock(), file, None)
+            self._export(Source(exported))
+        return "a Hardwon store"
+
+    def _export(self, source: Source) -> str:
+        self._refuse_options()
+        Restore(self._context, source, self.tally).run(self._parts, self._progress)
+        return "a Hardwon export"
+
+    def _records(self, format: str, rows: readers.Reader | None) -> str:
+        load_records(self._context, self._source, rows, self._options, self.tally, self._progress)
+        return format
+
+    def _intake(self) -> Intake:
+        self._refuse_options()
+        return Intake(self._context, self._parts, self.tally, self._progress)
+
+    def _refuse_options(self) -> None:
+        if self._options != Options(encoding=self._options.encoding):
+            raise InputError(
+                f"{self._source.path} holds a whole store; a collection and fields are for records"
+            )
