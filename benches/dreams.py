@@ -52,7 +52,9 @@ def grow_and_dream(intents: Intents, seed: int) -> tuple[int, float, float]:
 def quality(data: Path, seeds: int, name: str) -> None:
     """A bank grows by one pattern a task, with feedback. Then one cycle's insights are applied."""
     intents = lessons.load(data, name)
-    active, before, after = np.mean([grow_and_dream(intents, seed) for seed in range(seeds)], axis=0)
+    active, before, after = np.mean(
+        [grow_and_dream(intents, seed) for seed in range(seeds)], axis=0
+    )
     print(f"active patterns {GROWN:,} -> {active:,.0f}; success {before:.3f} -> {after:.3f}")
 
 
@@ -69,9 +71,16 @@ def speed(sizes: str) -> None:
     print("| patterns | seconds | CPU seconds | insights | applying them | with nothing new |")
     print("|---|---|---|---|---|---|")
     for size in map(int, sizes.split(",")):
-        with tempfile.TemporaryDirectory() as folder, hardwon.open(Path(folder, "m.db"), embedder) as mem:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            hardwon.open(Path(folder, "m.db"), embedder) as mem,
+        ):
             mem.bank.add_many(
-                {"task": text, "strategy": f"Follow procedure {region}", "category": f"area {region % 20}"}
+                {
+                    "task": text,
+                    "strategy": f"Follow procedure {region}",
+                    "category": f"area {region % 20}",
+                }
                 for text, region in zip(texts[:size], regions, strict=False)
             )
             mem.bank.recall(texts[0])

@@ -54,7 +54,9 @@ def milliseconds(call: Callable[..., object], *arguments: object) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--stores", type=click.Path(path_type=Path), help="Keep the stores here, and reuse them.")
+@click.option(
+    "--stores", type=click.Path(path_type=Path), help="Keep the stores here, and reuse them."
+)
 def main(stores: Path | None) -> None:
     wordnet, model = datasets.load("wordnet"), MiniLM()
     queries = wordnet.query_texts

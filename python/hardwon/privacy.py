@@ -56,6 +56,9 @@ _REFERENCE = re.compile(
     r"|(?i:none|null|nil|true|false|str|string|bytes|required|optional)"
 )
 _VERSION_OR_TIME = re.compile(r"[v^~]?\d++(?:[.:/T-]\d++)++Z?\.?|\d{1,5}[a-z]{0,3}\.?")
+_JARGON = re.compile(
+    r"(?i:\d++-[a-z]++|(?:base|sha|aes|utf|[hr]s|oauth|argon|pbkdf)-?\d++[a-z]{0,2})\.?"
+)
 
 _EMAIL = re.compile(
     r"(?<![\w.+%-])(?!git@)[\w.+%-]{1,64}+@(?!\dx\.)(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}\b"
@@ -163,7 +166,7 @@ def _holds_secret(found: re.Match[str]) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    if len(value) < 6 or _VERSION_OR_TIME.fullmatch(value):
+    if len(value) < 6 or _VERSION_OR_TIME.fullmatch(value) or _JARGON.fullmatch(value):
         return False
     return bool(_DIGIT.search(value)) or (len(value) >= 20 and not value.islower())
 

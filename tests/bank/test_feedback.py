@@ -29,7 +29,9 @@ def report(mem, pattern, outcomes, task=None):
 def test_feedback_counts_once_and_works_from_another_process(mem, python):
     pattern = mem.bank.add(TASK, "canary")
     recall = mem.bank.recall("deploy the new service")
-    source = "import hardwon, sys; print(hardwon.open(sys.argv[1]).bank.feedback(sys.argv[2], True))"
+    source = (
+        "import hardwon, sys; print(hardwon.open(sys.argv[1]).bank.feedback(sys.argv[2], True))"
+    )
     assert "counted=True" in python(source, mem.path, recall.id)
     again = mem.bank.feedback(recall.id, False)
     assert (again.counted, again.reward, again.shares) == (False, 1, {pattern.id: 1})
@@ -60,7 +62,13 @@ def test_credit_is_shared_by_weight_unless_the_used_are_named(mem):
 
 @pytest.mark.parametrize(
     "bad",
-    [{}, {"success": True, "reward": 1}, {"reward": 2}, {"success": "no"}, {"reward": 1, "used": "x"}],
+    [
+        {},
+        {"success": True, "reward": 1},
+        {"reward": 2},
+        {"success": "no"},
+        {"reward": 1, "used": "x"},
+    ],
 )
 def test_a_bad_report_leaves_the_recall_open(mem, bad):
     mem.bank.add(TASK, "canary")
@@ -157,7 +165,10 @@ def test_recommendations_weigh_sample_size_time_and_tokens(mem):
     mem.bank.add(TASK, "tested", "a", successes=42, failures=8)
     mem.bank.add(TASK, "broken", "a", failures=9)
     for best in (mem.bank.recommend(category="a"), mem.bank.recommend(TASK, "a")):
-        assert [best.strategy, *(each.strategy for each in best.alternatives)] == ["tested", "lucky"]
+        assert [best.strategy, *(each.strategy for each in best.alternatives)] == [
+            "tested",
+            "lucky",
+        ]
     mem.bank.add(TASK, "quick", "b", duration=1, tokens=900)
     mem.bank.add(TASK, "cheap", "b", duration=60, tokens=100)
     assert mem.bank.recommend(category="b", token_weight=0).strategy == "quick"

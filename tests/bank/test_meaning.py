@@ -38,7 +38,9 @@ def test_a_paraphrase_finds_its_pattern_and_cooking_finds_nothing(real_mem):
 
 def test_the_demo_recalls_by_paraphrase_and_its_success_rises():
     demo = Path(__file__).parents[2] / "examples" / "demo.py"
-    printed = subprocess.run([sys.executable, demo], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, demo], capture_output=True, text=True, check=True
+    ).stdout
     assert re.search("secure user login +Hash them", printed)
     assert re.search(r"risotto +\(nothing\)", printed)
     rates = [int(rate) for rate in re.findall(r"round \d: +(\d+)%", printed)]

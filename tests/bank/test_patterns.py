@@ -13,11 +13,23 @@ def strategies(matches):
 def test_every_field_survives_a_restart(engine, path, words):
     with hardwon.open(path, words) as mem:
         added = mem.bank.add(
-            "parse dates", "use ISO", "io", 0.9, context={"a": [1]}, tags=["x"], duration=2, tokens=7
+            "parse dates",
+            "use ISO",
+            "io",
+            0.9,
+            context={"a": [1]},
+            tags=["x"],
+            duration=2,
+            tokens=7,
         )
     with hardwon.open(path, words) as mem:
         assert mem.bank.get(added.id) == added
-        assert (added.context, added.tags, added.duration, added.tokens) == ({"a": [1]}, ["x"], 2, 7)
+        assert (added.context, added.tags, added.duration, added.tokens) == (
+            {"a": [1]},
+            ["x"],
+            2,
+            7,
+        )
         [match] = mem.bank.recall("parse dates").matches
         assert match.pattern.usage_count == 1
         assert mem.bank.get("absent") is None
@@ -109,7 +121,9 @@ def test_deleting_erases_every_trace(engine, path, words):
 
 
 def test_merging_passes_on_the_record_and_can_be_undone_in_any_order(mem):
-    a, b, c = (mem.bank.add(f"sort {what}", "merge sort") for what in ("lists", "big files", "rows"))
+    a, b, c = (
+        mem.bank.add(f"sort {what}", "merge sort") for what in ("lists", "big files", "rows")
+    )
     mem.bank.credit(a, "order things", True)
     before = mem.bank.recall("order things sort", min_similarity=-1).matches[0].score
     mem.bank.retire(a.id, into=b.id)

@@ -58,7 +58,9 @@ def test_only_strategies_that_say_the_same_are_duplicates(real_mem, one, other, 
     assert len(real_mem.bank) == (1 if kind == "duplicate" else 2)
 
 
-@pytest.mark.parametrize("other", ["the card 12 is not working here", "the card 13 is working here"])
+@pytest.mark.parametrize(
+    "other", ["the card 12 is not working here", "the card 13 is working here"]
+)
 def test_tasks_that_differ_by_a_negation_or_a_number_stay_apart(mem, other):
     mem.bank.add_many({"task": t, "strategy": "s"} for t in ("the card 12 is working here", other))
     assert mem.dreams.run().insights == []

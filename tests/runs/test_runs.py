@@ -177,7 +177,11 @@ def test_commands(cli, tmp_path):
     assert "Check the linker" in cli("task", "learn", TASK, "--step", "make", *llm).stdout
     assert cli("task", "judge", TASK, "--step", "make", *llm).stdout.strip() == "success"
     assert "make" in cli("task", "distill", TASK, "--step", "make", "--failure").stdout
-    program = (sys.executable, "-c", "import os; exit('linker' not in os.environ['HARDWON_PROMPT'])")
+    program = (
+        sys.executable,
+        "-c",
+        "import os; exit('linker' not in os.environ['HARDWON_PROMPT'])",
+    )
     assert cli("task", "run", TASK, "--", *program).exit_code == 0
     assert cli("task", "run", "bake a cake", "--", *program).exit_code == 1
     assert "rejected" in cli("task", "contrast", "push", "-", input=json.dumps(ROLLOUTS)).stdout

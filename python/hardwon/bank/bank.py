@@ -104,7 +104,8 @@ class Bank(Shelf):
         value, wanted = check_reward(success, reward), _ids(ids)
         on = Task() if task is None else self._evidence.task(clean_text(task, "task"))
         with self._db.write():
-            self._require(wanted)
+            if absent := set(wanted) - self._patterns.present(wanted):
+                raise NotFoundError(f"there is no pattern {min(absent)!r}")
             due = dict.fromkeys(wanted, 1.0)
             return Credit(value, self._evidence.record(due, on, value, self._context.clock()), True)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hardwon.bank import tiers
 from hardwon.bank.records import Pattern
 from hardwon.bank.tables import OWN_TASK, Outcome, OutcomeTable, PatternTable, Task
+from hardwon.db import Row
 from hardwon.engine.contract import Vectors
 from hardwon.outcomes import WORKS_FROM, wording_key
 from hardwon.parts import Context
@@ -54,18 +55,33 @@ class Evidence:
         self, shares: dict[str, float], task: Task, reward: float, now: float
     ) -> dict[str, float]:
         """Call inside a write. Gives the shares by the patterns that took them."""
+        tallies = self._patterns.tallies(shares)
         credited: dict[str, float] = {}
-        for id, share in shares.items():
-            if lineage := self.lineage(id):
-                credited[lineage[-1]] = credited.get(lineage[-1], 0.0) + share
-        for id, share in credited.items():
-            self._record(id, task, reward, share, now)
+        for id, tally in tallies.items():
+            heir = self.lineage(id)[-1] if tally.merged_into else id
+            credited[heir] = credited.get(heir, 0.0) + shares[id]
+        if credited.keys() != tallies.keys():
+            tallies = self._patterns.tallies(credited)
+        outcomes, changes = [], []
+        for id, known in self.table.own(credited).items():
+            tally, share = tallies[id], credited[id]
+            on = Task() if task.key == wording_key(tally.task) else task
+            turn, weight, gain = known.pop(on.key, (tally.turns, 0.0, 0.0))
+            kept = RETENTION ** (tally.turns + share - turn)
+            record = (weight * kept + share, gain * kept + share * reward, tally.turns + share, now)
+            outcomes.append(Outcome(id, "", on.key, *record, on.model, on.vector, on.text))
+            if len(known) >= KEPT_TASKS:
+                self._make_room(id, tally.turns, known)
+            rate = tiers.recent_rate(tally.recent_rate, tally.outcomes, reward, share)
+            changes.append((id, share, rate))
+        self.table.put(outcomes)
+        self._patterns.add_outcomes(changes, reward, now)
         return credited
 
     def lineage(self, id: str | None) -> list[str]:
         """A pattern, the one that it was merged into, and so on. Empty if it is gone."""
         found: list[str] = []
-        while id and id not in found and (tally := self._patterns.tally(id)):
+        while id and id not in found and (tally := self._patterns.tallies([id]).get(id)):
             found.append(id)
             id = tally.merged_into
         return found
@@ -92,13 +108,12 @@ class Evidence:
 
     def inherit(self, survivor: str, merged: Sequence[tuple[Pattern, Task]]) -> None:
         """Copy the outcomes of merged patterns, given with their own tasks, to the survivor."""
-        heir = self._patterns.tally(survivor)
-        assert heir
+        tallies = self._patterns.tallies([survivor, *(pattern.id for pattern, _ in merged)])
+        heir = tallies[survivor]
         copies = [outcome for outcome in self.table.of(survivor) if outcome.origin]
         earlier = [(copy.origin, copy.task_key) for copy in copies]
         for pattern, own in merged:
-            id, tally = pattern.id, self._patterns.tally(pattern.id)
-            assert tally
+            id, tally = pattern.id, tallies[pattern.id]
             outcomes = self.table.of(id)
             if all(outcome.task_key != OWN_TASK for outcome in outcomes):
                 # That the pattern was stored at all is evidence about its task.
@@ -132,24 +147,12 @@ class Evidence:
             for (key, text), vector in zip(stale.items(), vectors, strict=True)
         ]
 
-    def _record(self, id: str, task: Task, reward: float, share: float, now: float) -> None:
-        tally = self._patterns.tally(id)
-        assert tally
-        if task.key == wording_key(tally.task):
-            task = Task()
-        known = self.table.own(id)
-        turn, weight, gain = known.pop(task.key, (tally.turns, 0.0, 0.0))
-        kept = RETENTION ** (tally.turns + share - turn)
-        weight, gain = weight * kept + share, gain * kept + share * reward
-        outcome = Outcome(id, "", 0, weight, gain, tally.turns + share, now, None, None, None)
-        self.table.put([_on(task, outcome)])
-        if len(known) >= KEPT_TASKS:
-            by_worth = sorted(
-                known, key=lambda key: known[key][1] * RETENTION ** (tally.turns - known[key][0])
-            )
-            self.table.drop(id, [("", key) for key in by_worth[: len(known) - KEPT_TASKS + 1]])
-        rate = tiers.recent_rate(tally.recent_rate, tally.outcomes, reward, share)
-        self._patterns.add_outcome(id, reward, share, rate, now)
+    def _make_room(self, id: str, turns: float, known: dict[int, Row]) -> None:
+        worth = {
+            key: weight * RETENTION ** (turns - turn) for key, (turn, weight, _) in known.items()
+        }
+        faded = sorted(worth, key=worth.__getitem__)[: len(known) - KEPT_TASKS + 1]
+        self.table.drop(id, [("", key) for key in faded])
 
 
 def _on(task: Task, outcome: Outcome) -> Outcome:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def rank(
     seen: Observations | None,
     now: float,
 ) -> Ranking:
-    """`facts` has a row of `PatternTable.ranking_facts` for each id."""
+    """The ids come nearest first, each with its row of `PatternTable.ranking_facts`."""
     strategies, scores, turns, last_outcomes, failures = zip(*facts, strict=True)
     prior = np.array([tiers.prior(score) for score in scores])
     weight, gain, precedent = np.zeros((3, len(ids)))
@@ -77,19 +78,34 @@ def rank(
         expected < WORKS_FROM,
         (expected < PITFALL_BELOW) & (alike @ np.array(failures) >= FAIR_TRIES),
     )
-    terms = np.array([similarity, precedent, from_outcomes, expected, weight]).T.tolist()
-    advice: dict[int, list[Ranked]] = {}
-    pitfalls: dict[int, list[Ranked]] = {}
-    for id, strategy, fails, row in zip(ids, strategies, failing.tolist(), terms, strict=True):
-        ranked = Ranked(id, sum(row[:3]), row[0], row[1], row[2], 0.0, row[3], row[4], [])
-        (pitfalls if fails else advice).setdefault(strategy, []).append(ranked)
+    advice: dict[int, list[int]] = {}
+    pitfalls: dict[int, list[int]] = {}
+    for row, fails in enumerate(failing.tolist()):
+        (pitfalls if fails else advice).setdefault(strategies[row], []).append(row)
     # One strategy is never both. The verdict that was reached nearer to this task stands.
     for strategy in advice.keys() & pitfalls.keys():
-        failed_nearer = _nearness(pitfalls[strategy]) >= _nearness(advice[strategy])
-        del (advice if failed_nearer else pitfalls)[strategy]
+        failed, worked = (
+            np.exp(SHARPNESS * similarity[side[strategy]]).sum() for side in (pitfalls, advice)
+        )
+        del (advice if failed >= worked else pitfalls)[strategy]
+    own = (similarity + precedent + from_outcomes).tolist()
+    terms = np.array([similarity, precedent, from_outcomes, expected, weight]).T.tolist()
+
+    def ranked(row: int, others: list[int], bonus: float) -> Ranked:
+        near, closer, learned, chance, evidence = terms[row]
+        agreeing = [ids[other] for other in others]
+        score = own[row] + bonus
+        return Ranked(ids[row], score, near, closer, learned, bonus, chance, evidence, agreeing)
+
+    def pooled(rows: list[int]) -> Ranked:
+        """Patterns with one strategy add their weights, and the best of them stands for all."""
+        best, *others = sorted(rows, key=own.__getitem__, reverse=True)
+        extra = sum([math.exp(SHARPNESS * (own[other] - own[best])) for other in others])
+        return ranked(best, others, math.log1p(extra) / SHARPNESS)
+
     return Ranking(
-        sorted(map(_pooled, advice.values()), key=lambda ranked: -ranked.score),
-        sorted(map(_nearest, pitfalls.values()), key=lambda ranked: -ranked.similarity),
+        sorted(map(pooled, advice.values()), key=attrgetter("score"), reverse=True),
+        [ranked(nearest, others, 0.0) for nearest, *others in pitfalls.values()],
     )
 
 
@@ -99,22 +115,3 @@ def shares(scores: dict[str, float]) -> dict[str, float]:
     weights = {id: math.exp(SHARPNESS * (score - best)) for id, score in scores.items()}
     total = sum(weights.values())
     return {id: weight / total for id, weight in weights.items()}
-
-
-def _nearness(group: list[Ranked]) -> float:
-    return sum(math.exp(SHARPNESS * ranked.similarity) for ranked in group)
-
-
-def _nearest(group: list[Ranked]) -> Ranked:
-    return group[0]._replace(agreeing=[other.id for other in group[1:]])
-
-
-def _pooled(group: list[Ranked]) -> Ranked:
-    """Patterns with one strategy add their weights, and the best of them stands for all."""
-    if len(group) == 1:
-        return group[0]
-    best, *others = sorted(group, key=lambda ranked: -ranked.score)
-    extra = sum(math.exp(SHARPNESS * (other.score - best.score)) for other in others)
-    bonus = math.log1p(extra) / SHARPNESS
-    agreeing = [other.id for other in others]
-    return best._replace(score=best.score + bonus, from_agreement=bonus, agreeing=agreeing)

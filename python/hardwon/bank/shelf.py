@@ -202,7 +202,10 @@ class Shelf(Part):
             census, retired = self._patterns.census(), self._patterns.counts()[1]
             recalls = self._recalls.counts()
         now = self._context.clock()
-        by_tier = Counter(tiers.standing(score, won, lost, rate, now - (last or now))[0] for _, _, score, won, lost, rate, last in census)
+        by_tier = Counter(
+            tiers.standing(score, won, lost, rate, now - (last or now))[0]
+            for _, _, score, won, lost, rate, last in census
+        )
         successes, failures = sum(row[3] for row in census), sum(row[4] for row in census)
         return Stats(
             len(census),

@@ -69,7 +69,7 @@ class PatternTable:
             names = list(rows[0])
             self._db.execute_many(
                 f"INSERT INTO bank_patterns ({', '.join(names)}) "
- f"VALUES (?{', ?' * (len(names) - 1)})",
+                f"VALUES (?{', ?' * (len(names) - 1)})",
                 ([row[name] for name in names] for row in rows),
             )
 
@@ -92,15 +92,19 @@ class PatternTable:
         columns = "id, strategy_key, success_score, turns, last_outcome_at, failures"
         return {row[0]: row[1:] for row in self._among(columns, ids)}
 
-    def tally(self, id: str) -> Tally | None:
-        rows = self._among("task, successes + failures, recent_rate, turns, merged_into", [id])
-        return Tally(*rows[0]) if rows else None
+    def tallies(self, ids: Iterable[str]) -> dict[str, Tally]:
+        rows = self._among("id, task, successes + failures, recent_rate, turns, merged_into", ids)
+        return {row[0]: Tally(*row[1:]) for row in rows}
 
-    def add_outcome(self, id: str, reward: float, weight: float, rate: float, now: float) -> None:
-        self._db.execute(
+    def add_outcomes(self, changes: Iterable[Row], reward: float, now: float) -> None:
+        """Each change is a pattern's id, its share of the outcome and its new recent rate."""
+        self._db.execute_many(
             "UPDATE bank_patterns SET successes = successes + ?, failures = failures + ?, "
             "turns = turns + ?, recent_rate = ?, last_outcome_at = ? WHERE id = ?",
-            (weight * reward, weight * (1 - reward), weight, rate, now, id),
+            [
+                (share * reward, share * (1 - reward), share, rate, now, id)
+                for id, share, rate in changes
+            ],
         )
 
     def add_counts(self, id: str, of: Pattern, sign: int) -> None:
@@ -175,14 +179,16 @@ class OutcomeTable:
         rows = self._db.rows(f"SELECT {_OUTCOME} FROM bank_outcomes WHERE pattern_id = ?", (id,))
         return [Outcome(*row) for row in rows]
 
-    def own(self, id: str) -> dict[int, Row]:
-        """The turn, weight and gain on each task, leaving out what merges brought."""
-        rows = self._db.rows(
-            "SELECT task_key, turn, weight, gain FROM bank_outcomes "
-            "WHERE pattern_id = ? AND origin = ''",
-            (id,),
-        )
-        return {row[0]: row[1:] for row in rows}
+    def own(self, ids: Iterable[str]) -> dict[str, dict[int, Row]]:
+        """Each pattern's turn, weight and gain on each task, without what merges brought."""
+        found: dict[str, dict[int, Row]] = {id: {} for id in ids}
+        for row in self._db.rows(
+            "SELECT pattern_id, task_key, turn, weight, gain FROM bank_outcomes "
+            f"WHERE pattern_id {IN_LIST} AND origin = ''",
+            (sql_list(found),),
+        ):
+            found[row[0]][row[1]] = row[2:]
+        return found
 
     def evidence(self, ids: Iterable[str], model: str) -> list[Row]:
         """Pattern, weight, gain, turn, vector, and the task's key if another model embedded it."""
@@ -241,7 +247,7 @@ class RecallTable:
     def trim(self) -> None:
         self._db.execute(
             "DELETE FROM bank_recalls "
- "WHERE position <= (SELECT max(position) FROM bank_recalls) - ?",
+            "WHERE position <= (SELECT max(position) FROM bank_recalls) - ?",
             (KEPT_RECALLS,),
         )
 

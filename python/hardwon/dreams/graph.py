@@ -85,7 +85,7 @@ class Graph:
                     if other.key not in reached:
                         missed[other.key] = missed.get(other.key, 1.0) * (1 - sent * weight)
             # Nothing gets more than its sources pass on, so a dense cluster cannot keep it going.
-            most = max(reached[concept.key] for concept in frontier) * (1 + SPREAD) / 2
+            most = max(reached[concept.key] for concept in frontier) * (1 - DECAY)
             fresh = {key: min(1 - miss, most) for key, miss in missed.items()}
             strongest = sorted(fresh, key=lambda key: -fresh[key])
             strongest = [key for key in strongest if fresh[key] >= LEAST_ACTIVATION]
