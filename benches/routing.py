@@ -83,7 +83,7 @@ def route(stream: Stream, model: MiniLM, seed: int, cost_weight: float = 0) -> t
 def thompson(stream: Stream, seed: int) -> Array:
     rng, counts, chosen = np.random.default_rng(seed), np.ones((2, len(stream.models))), []
     for outcomes in stream.outcomes:
-        chosen.append(pick := int(rng.beta(*counts).argmax()))
+        chosen.append(pick := int(np.argmax(rng.beta(*counts))))
         counts[:, pick] += outcomes[pick], 1 - outcomes[pick]
     return np.array(chosen)
 

@@ -175,3 +175,16 @@ def test_a_recall_is_credited_from_the_command_line(mem, cli):
     assert cli("feedback", "recall", ids["recall_id"], "--success").output == "Reward 1\n"
     assert "already" in cli("feedback", "recall", ids["recall_id"], "--failure").output
     assert mem.bank.get(pattern.id).successes == 1
+
+
+def test_coverage_reaches_the_code_graph(mem, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "sums.py").write_text("def add(a, b):\n    return a + b\n")
+    (project / "test_sums.py").write_text("def test_by_name():\n    pass\n")
+    (report := tmp_path / "lcov.info").write_text(
+        "TN:test_by_name\nSF:sums.py\nDA:1,1\nDA:2,1\nend_of_record\n"
+    )
+    mem.code.index(project)
+    assert mem.code.status()["covers"] == 0
+    mem.feedback.coverage(report)
+    assert mem.code.status()["covers"] == 1

@@ -142,7 +142,7 @@ def test_reports_written_by_pytest_and_coverage_py(path, words, tmp_path, monkey
     project = tmp_path / "project"
     project.mkdir()
     (project / "sums.py").write_text(
-        '"""Sums."""\ndef add(a, b):\n    return a + b\ndef unused(a):\n    if a:\n        return 1\n'
+        '"""Sums."""\ndef add(a, b):\n  return a + b\ndef idle(a):\n  if a:\n    return 1\n'
     )
     (project / "test_sums.py").write_text(
         "import sums\ndef test_add(): assert sums.add(1, 1) == 2\ndef test_bad(): assert False\n"

@@ -150,7 +150,7 @@ def _learn_in_python(
     sarsa, double = rule.algorithm == "sarsa", rule.algorithm == "double-q"
     reward_sum = error_sum = 0.0
     errors = []
-    columns = (column.tolist() for column in steps[:-1])  # type: ignore[union-attr]
+    columns = (column.tolist() for column in steps[:-1])
     for state, action, reward, after, next_action, terminal in zip(*columns, strict=True):
         cell = cell_of_pair[state * steps.stride + action]
         twin = double and uses_twin(rule, tallies[cell][0])

@@ -62,7 +62,7 @@ def trend(points: list[tuple[float, float]]) -> Trend:
 
 
 def sketch_of(paths: Iterable[str]) -> list[int]:
-    """The smallest hashes of the file names. Folders are left out, as tools root them differently."""
+    """The smallest hashes of the file names. Tools differ on folders, so those are left out."""
     names = {path.replace("\\", "/").rpartition("/")[2] for path in paths}
     return heapq.nsmallest(_SKETCH_SIZE, {zlib.crc32(name.encode()) for name in names})
 

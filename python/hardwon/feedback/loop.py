@@ -140,8 +140,9 @@ class Feedback(Part):
             session = self._session(id, at, scope, technique, rate, None)
             session = msgspec.structs.replace(session, **counts, source=_source([path]))
             session = self._add_session(session, sketch, recall_id, decision_id)
-            tests = {test: dict(lines) for test, lines in report.tests.items()}
-            self._code().attach_coverage(dict(report.files), tests or None)
+        # This may index changed files, which is too slow to do while other writers wait.
+        tests = {test: dict(lines) for test, lines in report.tests.items()}
+        self._code().attach_coverage(dict(report.files), tests or None)
         return session
 
     def record_coverage(

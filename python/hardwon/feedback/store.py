@@ -70,7 +70,8 @@ class Store:
 
     def rate_before(self, scope: str, at: float) -> float | None:
         rate: float | None = self._db.value(
-            f"SELECT rate FROM feedback_coverage WHERE scope = ? AND at <= ? {_NEWEST_FIRST} LIMIT 1",
+            "SELECT rate FROM feedback_coverage WHERE scope = ? AND at <= ? "
+            f"{_NEWEST_FIRST} LIMIT 1",
             (scope, at),
         )
         return rate

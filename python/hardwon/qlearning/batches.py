@@ -55,12 +55,12 @@ def apply_batch(
 
 
 def _piece(steps: Steps, start: int, end: int | None) -> Steps:
-    return Steps._make([*(column[start:end] for column in steps[:-1]), steps.stride])  # type: ignore[index]
+    return Steps._make([*(column[start:end] for column in steps[:-1]), steps.stride])
 
 
 def _transitions(batch: Batch, start: int) -> list[Transition]:
     state_key, action_key = batch.states.key, batch.actions.key
-    columns = (column.tolist() for column in _piece(batch.steps, start, None)[:-1])  # type: ignore[union-attr]
+    columns = (column.tolist() for column in _piece(batch.steps, start, None)[:-1])
     return [
         Transition(
             state_key(state),
