@@ -112,12 +112,13 @@ class Collection:
             expires_at = [expiry(ttl, now)] * len(ids)  # type: ignore[arg-type]
         if spec and ids:
             check_source(spec, embedded)
+        model = self._embeddings.name if embedded else None
         if embedded:
             vectors = self._embed(ids, texts, progress) if ids else []
         elif ids or np.size(vectors):
             vectors = check_vectors(vectors, spec.ndim if spec else None, metric)
             records.check_length(vectors, ids, "vectors")
-        return Batch(ids, texts, metadata, vectors, expires_at, metric, embedded)
+        return Batch(ids, texts, metadata, vectors, expires_at, metric, embedded, model)
 
     def write(self, batch: Batch, progress: Progress | None = None) -> None:
         """The quick half of `put`."""
@@ -254,12 +255,15 @@ class Collection:
         if diversity or rerank:
             default = max(20, _CANDIDATES_PER_HIT * k)
             pool = default if candidates is None else check_count(candidates, "candidates", k)
+        model, is_callers = self._embeddings.name, vector is not None
         text, vector = self._text_and_vector(query, vector, mode)
         hits = self._searcher.run(
             Request(
                 text, vector, k, condition, exact, self.expansion_search, min_score, diversity, pool
             )
         )
+        if isinstance(query, str) and vector is not None and not is_callers:
+            self._embeddings.check(model)  # The store may have been re-embedded meanwhile.
         return reranked(rerank, query, hits, k) if rerank else hits
 
     def search_many(

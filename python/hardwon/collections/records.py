@@ -41,6 +41,8 @@ class Batch:
     expires_at: Sequence[float | None]
     metric: Metric
     embedded: bool
+    model: str | None = None
+    """The embedder that made the vectors, which may have been replaced since."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -32,24 +32,24 @@ class Embeddings:
 
     def documents(self, texts: Sequence[str], progress: Progress | None = None) -> list[Vectors]:
         """A matrix for each text: one row, or one for each part of a long text."""
-        return self._embed(texts, _DOCUMENT, self.embedder, progress)
+        return self._embed(texts, _DOCUMENT, progress)
 
     def queries(self, texts: Sequence[str], progress: Progress | None = None) -> Vectors:
         """One row for each text. That of a long text is the mean of its parts."""
-        own_call = getattr(self.embedder, "embed_queries", None)
-        role = _QUERY if own_call else _DOCUMENT
-        embedded = self._embed(texts, role, own_call or self.embedder, progress)
+        embedded = self._embed(texts, _QUERY, progress)
         return np.array([parts[0] if len(parts) == 1 else parts.mean(axis=0) for parts in embedded])
 
     def query(self, text: str) -> Vectors:
         vector: Vectors = self.queries([text])[0]
         return vector
 
-    def check(self) -> None:
+    def check(self, name: str | None = None) -> None:
+        """Refuse a model, by default this handle's, that is not the one on record."""
+        name = name or self.name
         recorded = settings.get(self._db, "embedder")
-        if recorded not in (None, self.name):
+        if recorded not in (None, name):
             raise MismatchError(
-                f"{self._db.path} was embedded with {recorded!r}, not {self.name!r}. Open it with "
+                f"{self._db.path} was embedded with {recorded!r}, not {name!r}. Open it with "
                 f"{recorded!r} (`embedder=`, or HARDWON_EMBEDDER), or move it to the new model "
                 "with `hardwon reembed` or `hardwon.open(path).reembed(embedder)`."
             )
@@ -77,15 +77,14 @@ class Embeddings:
             with suppress(StorageError), self._db.write(wait=False):
                 self.cache.save()
 
-    def _embed(
-        self,
-        texts: Sequence[str],
-        role: str,
-        call: Callable[[list[str]], Any],
-        progress: Progress | None,
-    ) -> list[Vectors]:
-        self.check()
-        digests = [digest(self.name, role, text) for text in texts]
+    def _embed(self, texts: Sequence[str], role: str, progress: Progress | None) -> list[Vectors]:
+        embedder = call = self.embedder
+        if role == _QUERY and hasattr(embedder, "embed_queries"):
+            call = embedder.embed_queries
+        else:
+            role = _DOCUMENT
+        self.check(embedder.name)
+        digests = [digest(embedder.name, role, text) for text in texts]
         known = self.cache.get(digests)
         new = {key: text for key, text in zip(digests, texts, strict=True) if key not in known}
         if new:

@@ -4,6 +4,8 @@ import re
 
 from hardwon.embedding.embedder import Embedder
 
+FIELD_SEPARATOR = "\x1e"
+"""Always starts a new part, so that a record is scored by its best field."""
 _DEFAULT_MAX_CHARS = 1000
 _SMALLEST_PART = 32
 _LAST_SPACE = re.compile(r"\s(?=\S*$)")
@@ -11,6 +13,9 @@ _SPACE = re.compile(r"\s")
 
 
 def windows(text: str, embedder: Embedder) -> list[str]:
+    if FIELD_SEPARATOR in text:
+        fields = [field for field in text.split(FIELD_SEPARATOR) if field.strip()] or [" "]
+        return [part for field in fields for part in windows(field, embedder)]
     max_chars = getattr(embedder, "max_chars", _DEFAULT_MAX_CHARS)
     fits = getattr(embedder, "fits", None)
     if len(text) <= _SMALLEST_PART or (len(text) <= max_chars and (not fits or fits(text))):
