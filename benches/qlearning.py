@@ -47,7 +47,7 @@ def row_dict_loop(steps: list[list[Any]], actions: int) -> dict[int, list[float]
 
 
 def speed() -> None:
-    print(f"{UPDATES:,} updates on the {hardwon.engine()} engine, commit included, best of 3")
+    print(f"{UPDATES:,} updates on the {hardwon.engine()} engine, commit included, best of 2")
     print("states x actions   Hardwon   dict of pairs     dict of lists")
     rng = np.random.default_rng(0)
     for states, actions in TABLES:
@@ -55,7 +55,7 @@ def speed() -> None:
         steps = (now, rng.integers(actions, size=UPDATES), rng.random(UPDATES), after)
         lists = [column.tolist() for column in steps]
         times = defaultdict(list)
-        for _ in range(3):
+        for _ in range(2):
             with tempfile.TemporaryDirectory() as folder, hardwon.open(f"{folder}/q.db") as mem:
                 learner = mem.qlearner("bench")
                 start = time.perf_counter()

@@ -23,6 +23,7 @@ from hardwon.feedback.results import (
     Trends,
 )
 from hardwon.feedback.store import Store
+from hardwon.outcomes import optional
 from hardwon.parts import Context, Part
 from hardwon.privacy import mask_secrets
 from hardwon.routing import DecisionRecord, Router
@@ -159,11 +160,9 @@ class Feedback(Part):
     ) -> CoverageSession:
         """As `coverage`, from the fractions of lines covered, 0 to 1."""
         after = check_number(after, "after", 0, 1)
-        before = None if before is None else check_number(before, "before", 0, 1)
-        id, scope = (
-            new_id() if id is None else id,
-            analysis.DEFAULT_SCOPE if scope is None else scope,
-        )
+        before = optional(check_number, before, "before", 0, 1)
+        id = new_id() if id is None else id
+        scope = analysis.DEFAULT_SCOPE if scope is None else scope
         with self._db.write():
             session = self._session(id, at, scope, technique, after, before)
             return self._add_session(session, [], recall_id, decision_id)
@@ -174,7 +173,9 @@ class Feedback(Part):
 
     def sessions(self, limit: int = 20, scope: str | None = None) -> list[CoverageSession]:
         """Newest first."""
-        return self._store.sessions(check_count(limit, "limit"), _optional(scope, "scope"))
+        return self._store.sessions(
+            check_count(limit, "limit"), optional(check_name, scope, "scope")
+        )
 
     def last_failed_run_at(self) -> float | None:
         return self._store.last_failed_run_at()
@@ -229,7 +230,7 @@ class Feedback(Part):
             *(count["passed"], count["failed"], count["error"], count["skipped"]),
             flaky=sum(case.flaky and case.status == "passed" for case in cases),
             duration=sum((case.time for case in cases), 0.0),
-            revision=_optional(revision, "revision"),
+            revision=optional(check_name, revision, "revision"),
             source=source,
         )
         results = _results(cases)
@@ -253,7 +254,7 @@ class Feedback(Part):
     ) -> CoverageSession:
         at, scope = self._time(at), check_name(scope, "scope")
         before = self._store.rate_before(scope, at) if before is None else before
-        technique = _optional(technique, "technique")
+        technique = optional(check_name, technique, "technique")
         return CoverageSession(check_name(id, "id"), at, scope, technique, rate, before)
 
     def _add_session(
@@ -279,10 +280,6 @@ class Feedback(Part):
 
     def _time(self, at: float | None) -> float:
         return self._clock() if at is None else check_number(at, "at")
-
-
-def _optional(name: str | None, what: str) -> str | None:
-    return None if name is None else check_name(name, what)
 
 
 def _report_paths(given: ReportPath | Iterable[ReportPath]) -> list[ReportPath]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from hardwon.errors import InputError, InputTypeError, LimitError, NotFoundError
+from hardwon.outcomes import check_names, check_reward, optional
 from hardwon.parts import Context, Part
 from hardwon.privacy import scrub
 from hardwon.routing.results import (
@@ -19,7 +20,7 @@ from hardwon.routing.results import (
     RoutingStats,
 )
 from hardwon.routing.store import DECISIONS, Profile, Store
-from hardwon.values import check_count, check_name, check_number, check_text, new_id, plain
+from hardwon.values import check_count, check_name, check_number, check_text, new_id
 
 if TYPE_CHECKING:
     from hardwon.routing.model import Forecast, Model
@@ -55,7 +56,7 @@ class Router(Part):
         """
         task = _gist(task)
         cost_weight = check_number(cost_weight, "cost_weight", 0, MAX_COST)
-        profiles = self._qualified(agents, _names(requires, "requires"))
+        profiles = self._qualified(agents, check_names(requires, "requires"))
         [vector] = self._embed([task])
         forecasts = self._forecast(vector, list(profiles))
         costs = _costs(forecasts, profiles)
@@ -94,13 +95,8 @@ class Router(Part):
         agent: str | None = None,
     ) -> DecisionRecord:
         """Learn what came of a decision. Name `agent` if another took the task. Counts once."""
-        if (success is None) == (reward is None):
-            raise InputError("give either `success` (true or false) or `reward` (from 0 to 1)")
-        if reward is None and not isinstance(plain(success, "success"), bool):
-            raise InputTypeError(f"success must be True or False, not {success!r}")
-        reward = float(bool(success)) if reward is None else check_number(reward, "reward", 0, 1)
-        cost = _check_cost(cost)
-        agent = None if agent is None else check_name(agent, "agent")
+        reward, cost = check_reward(success, reward), _check_cost(cost)
+        agent = optional(check_name, agent, "agent")
         with self._db.write():
             decision = self.decision(decision_id)
             if decision.agent is not None:
@@ -147,7 +143,7 @@ class Router(Part):
         self, name: str, capabilities: Iterable[str] = (), cost: float | None = None
     ) -> None:
         """Add or redefine an agent. `cost` stands in until real costs are reported."""
-        profile = Profile(_names(capabilities, "capabilities"), _check_cost(cost), True)
+        profile = Profile(check_names(capabilities, "capabilities"), _check_cost(cost), True)
         self._store.save_profile(check_name(name, "name"), profile)
 
     def retire(self, name: str, *, forget: bool = False) -> None:
@@ -230,11 +226,13 @@ class Router(Part):
             raise InputTypeError(f"agents must be a list of names, such as [{agents!r}]")
         else:
             offered = {
-                name: registered.get(name, _UNREGISTERED) for name in _names(agents, "agents")
+                name: registered.get(name, _UNREGISTERED) for name in check_names(agents, "agents")
             }
             if isinstance(agents, Mapping):
                 for name, can in agents.items():
-                    offered[name] = offered[name]._replace(capabilities=_names(can, "capabilities"))
+                    offered[name] = offered[name]._replace(
+                        capabilities=check_names(can, "capabilities")
+                    )
         if not offered:
             raise InputError("there is no agent to choose: name some, or register them")
         if len(offered) > MAX_AGENTS:
@@ -251,16 +249,8 @@ def _gist(task: object) -> str:
     return scrub(check_text(task, "task").strip()[: 20 * TASK_CHARS])[:TASK_CHARS]
 
 
-def _names(values: object, what: str) -> list[str]:
-    if isinstance(values, str):
-        values = [values]
-    if not isinstance(values, Iterable):
-        raise InputTypeError(f"{what} must be a list of strings, not {type(values).__name__}")
-    return list(dict.fromkeys(check_name(value, f"each of {what}") for value in values))
-
-
 def _check_cost(cost: object) -> float | None:
-    return None if cost is None else check_number(cost, "cost", 0, MAX_COST)
+    return optional(check_number, cost, "cost", 0, MAX_COST)
 
 
 def _columns(outcome: object, now: float) -> dict[str, Any]:
@@ -271,7 +261,7 @@ def _columns(outcome: object, now: float) -> dict[str, Any]:
         "at": now if outcome.at is None else check_number(outcome.at, "at"),
         "task": _gist(outcome.task),
         "agent": check_name(outcome.agent, "agent"),
-        "advised": None if outcome.advised is None else check_name(outcome.advised, "advised"),
+        "advised": optional(check_name, outcome.advised, "advised"),
         "reward": check_number(outcome.reward, "reward", 0, 1),
         "cost": _check_cost(outcome.cost),
     }

@@ -10,7 +10,6 @@ use crate::Error;
 /// The value of an action that has none yet. It counts as 0, but never as a state's best.
 pub const UNTRIED: f64 = f64::NEG_INFINITY;
 const PAYOFF_WINDOW: f64 = 20.0;
-const BLOCK: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
@@ -120,14 +119,6 @@ pub struct Progress {
     pub epsilon: f64,
 }
 
-/// Where a step's cell and those of its next state are.
-#[derive(Clone, Copy, Default)]
-struct Place {
-    cell: usize,
-    next_start: usize,
-    next_end: usize,
-}
-
 impl Table<'_> {
     /// Applies the steps in order. `last_errors` gets the errors of as many final steps.
     pub fn learn(
@@ -146,34 +137,14 @@ impl Table<'_> {
         }
     }
 
-    /// Looks up a block of steps. With no update between them, their cache misses overlap.
-    fn locate(&self, steps: &Steps, first: usize, places: &mut [Place; BLOCK]) {
-        let mut touched = 0;
-        for (step, place) in (first..steps.states.len()).zip(places) {
-            let cell = self.cell_of_pair[steps.pair(step)] as usize;
-            let after = steps.next_states[step] as usize;
-            let (next_start, next_end) =
-                (self.starts[after] as usize, self.starts[after + 1] as usize);
-            *place = Place { cell, next_start, next_end };
-            let next_value = self.values.get(next_start).map_or(0, |value| value.to_bits());
-            touched ^= self.tallies[cell][0].to_bits() ^ self.values[cell].to_bits() ^ next_value;
-        }
-        // Reading the cells has brought them into the cache.
-        std::hint::black_box(touched);
-    }
-
     #[inline(always)]
     fn run(self, rule: Rule, mut epsilon: f64, steps: Steps, last_errors: &mut [f64]) -> Progress {
         let steps = steps.aligned();
         let double = rule.algorithm == Algorithm::DoubleQ;
         let first_kept = steps.states.len() - last_errors.len();
         let (mut reward_sum, mut error_sum) = (0.0, 0.0);
-        let mut places = [Place::default(); BLOCK];
         for (step, &reward) in steps.rewards.iter().enumerate() {
-            if step % BLOCK == 0 {
-                self.locate(&steps, step, &mut places);
-            }
-            let Place { cell, next_start, next_end } = places[step % BLOCK];
+            let cell = self.cell_of_pair[steps.pair(step)] as usize;
             let (own, other) = if double && self.tallies[cell][0] as u64 % 2 == 1 {
                 (&mut *self.twins, &mut *self.values)
             } else {
@@ -184,7 +155,8 @@ impl Table<'_> {
             } else if rule.algorithm == Algorithm::Sarsa {
                 or_zero(own[self.cell_of_pair[steps.next_pair(step)] as usize])
             } else {
-                let cells = next_start..next_end;
+                let after = steps.next_states[step] as usize;
+                let cells = self.starts[after] as usize..self.starts[after + 1] as usize;
                 outlook(rule.algorithm, &own[cells.clone()], &other[cells], epsilon)
             };
             let value = or_zero(own[cell]);
