@@ -18,7 +18,7 @@ def keys(*span):
 
 def filled(vectors, metric="l2sq"):
     index = python_engine.new_index(vectors.shape[1], metric)
-    index.add(keys(len(vectors)), vectors)
+    index.add(keys(len(vectors)), vectors, threads=1)  # One thread builds the same graph each time.
     return index
 
 

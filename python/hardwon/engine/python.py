@@ -31,6 +31,7 @@ __all__ = ["LAYOUT", "kernel", "load_index", "new_index", "pairwise", "restore_i
 LAYOUT = 1
 # Below this many vectors a scan takes milliseconds, and is exact.
 GRAPH_FROM = 50_000
+LARGE_BATCH = 64
 # Copying the allowed rows out beats scanning every row when they are under this share.
 SPARSE_SHARE = 0.15
 
@@ -144,8 +145,10 @@ class PythonIndex:
             distances = np.empty((len(queries), k), np.float32)
             if not keys.size:
                 return keys, distances
-            unfiltered = count == len(self)
-            if unfiltered and not exact and 100 * k < count and (graph := self._current_graph()):
+            # A matrix product shares its pass over the rows among a batch's queries.
+            batch_scans_faster = len(queries) >= LARGE_BATCH and count < 2 * GRAPH_FROM
+            scan = exact or batch_scans_faster or count < len(self) or count <= 100 * k
+            if not scan and (graph := self._current_graph()):
                 candidates = graph.shortlists(queries, k, expansion, threads)
             else:
                 candidates = self._scan(queries, k, allowed, count)
