@@ -54,7 +54,9 @@ class Context:
 
 
 PART_OF_FOLDER = {
-    "qlearning": "qlearner", "routing": "router", "planning": "planner",
+    "qlearning": "qlearner",
+    "routing": "router",
+    "planning": "planner",
     **{name: name for name in ("kv", "bank", "experiences", "feedback", "dreams", "code")},
     **{name: name for name in ("swarm", "healing", "recovery")},
 }

@@ -112,6 +112,8 @@ def tidy(collection: Collection) -> None:
     """Erase all that nobody can see any more."""
     keeper = collection._keeper
     collection._writer.sweep()
+    if keeper.last_save_failed:
+        keeper.save()
     keeper.settle()
     if spec := keeper.tables.spec(keeper.name):
         keeper.snapshots.prune(spec)

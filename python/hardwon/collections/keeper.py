@@ -30,6 +30,7 @@ class Keeper:
         self.check_embedder: Callable[[], object] = lambda: None
         self._db = tables.db
         self._jobs = jobs
+        self._job = f"snapshot of {name}"
         self._replica: Replica | None = None
         self._version: int | None = None
         self._saving = False
@@ -94,6 +95,14 @@ class Keeper:
                 self.snapshots.publish(spec, Manifest(change, digests))
             else:
                 self.snapshots.prune(spec, digests)
+            self.forget_failure()
+
+    @property
+    def last_save_failed(self) -> bool:
+        return self._jobs.get(self._job) is not None
+
+    def forget_failure(self) -> None:
+        self._jobs.forget(self._job)
 
     def stage(self, replica: Replica, snapshot: bytes | None, *, wait: bool = True) -> list[bytes]:
         self.has_written = True
@@ -146,18 +155,15 @@ class Keeper:
 
     def _save_if_possible(self, *, wait: bool) -> None:
         """The rows are safe without a snapshot, so a failure here must not fail the caller."""
-        job = f"snapshot of {self.name}"
         self._saving = True
         try:
             self.save(wait=wait)
-            if (last := self._jobs.get(job)) and last.failures:
-                self._jobs.succeeded(job)
         except (BusyError, ReadOnlyError):
             pass
         except StorageError as error:
-            logging.getLogger("hardwon").warning("could not save the %s: %s", job, error)
+            logging.getLogger("hardwon").warning("could not save the %s: %s", self._job, error)
             with suppress(StorageError):
-                self._jobs.failed(job, error)
+                self._jobs.failed(self._job, error)
         finally:
             self._saving = False
 

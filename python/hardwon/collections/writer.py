@@ -41,7 +41,7 @@ class Writer:
         spec = self.tables.spec(name) or self.tables.create(name, batch.metric)
         if batch.embedded:
             self._embeddings.check()
-            if getattr(batch, "model", None) not in (None, self._embeddings.name):
+            if batch.model not in (None, self._embeddings.name):
                 raise MismatchError("the store moved to another model during this write; repeat it")
         if spec.ndim is None:
             return spec
@@ -90,6 +90,7 @@ class Writer:
         self.tables.unpublish(spec, live)
         self._erase(spec, live + self.tables.take_buried(spec, 2**62))
         self.tables.drop(spec)
+        self.keeper.forget_failure()
 
     def _retire(self, spec: Spec, keys: Sequence[int]) -> None:
         if len(keys) > ROWS_PER_TRANSACTION:

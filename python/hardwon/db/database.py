@@ -20,7 +20,7 @@ Row: TypeAlias = tuple[Any, ...]
 Callback: TypeAlias = Callable[[], object]
 
 # Closing waits this long for readers to leave the log; failing that, the next to close empties it.
-_CLOSING_PATIENCE_SECONDS = 0.25
+_CLOSING_PATIENCE_SECONDS = 0.1
 
 
 class Database:

@@ -65,6 +65,9 @@ class Jobs:
             message = f"{type(error).__name__}: {error}"
             self._set(name, failed_at=self._clock(), failures=failures, error=message)
 
+    def forget(self, name: str) -> None:
+        self._db.execute("DELETE FROM jobs WHERE name = ?", (name,))
+
     def _set(self, name: str, **columns: object) -> None:
         updates = ", ".join(f"{column} = excluded.{column}" for column in columns)
         self._db.execute(

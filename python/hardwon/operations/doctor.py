@@ -73,7 +73,12 @@ def _collections(
             if spec is None:
                 continue
             examined = audit.Audit(reader, spec, context.clock)
-            faults = list(examined.faults())
+            try:
+                faults = list(examined.faults())
+            except Error as error:
+                faults = [audit.Fault("problem", f"it cannot be read ({error}); restore a backup")]
+        if collection._keeper.last_save_failed:
+            faults.append(audit.Fault("notice", "its index could not be saved", audit.tidy))
         if examined.recall is not None:
             recall[spec.name] = examined.recall
         own = spec.name.removeprefix(INTERNAL_PREFIX)

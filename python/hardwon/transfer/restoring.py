@@ -167,7 +167,7 @@ class Restore:
             records.check_texts(texts, ids, required=described.embedded),
             records.check_metadata(metadata, ids),
             [np.frombuffer(line.vectors, "<f4").reshape(-1, described.ndim) for line in lines],
-            *(expiry, metric, described.embedded),
+            *(expiry, metric, described.embedded, self._embedder if described.embedded else None),
         )
 
     def _create_if_empty(self, described: CollectionLine) -> None:

@@ -22,7 +22,6 @@ _POINT_NUMBER = re.compile(rf"{_WHOLE}(\.\d+)?([eE][-+]\d+)?", re.ASCII)
 _COMMA_NUMBER = re.compile(rf"{_WHOLE}(,\d+)?([eE][-+]\d+)?", re.ASCII)
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _LOOKS_LIKE_A_NUMBER = re.compile(r"[-+(\u2212$\u20ac\u00a3]* ?\d[\d.,'\s]*[-%)$\u20ac\u00a3]?")
-_BETWEEN_NUMBERS = re.compile(r"[\s,;]+")
 
 
 def _number(cell: str) -> int | float:
@@ -153,7 +152,8 @@ def _is_object(cell: str) -> bool:
 
 def _vector(cell: str) -> list[float]:
     """As JSON, Python and NumPy print a list."""
+    parts = cell.strip("[]{}() \t\r\n").split("," if "," in cell else None)
     try:
-        return [float(part) for part in _BETWEEN_NUMBERS.split(cell.strip("[]{}() \t\r\n"))]
+        return [float(part) for part in parts]
     except ValueError as error:
         raise InputError(f"the vector is not a list of numbers: {error}") from None

@@ -1,0 +1,166 @@
+"""What is deleted leaves every byte of the store's files, and the files stop growing."""
+
+import os
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import hardwon
+from tests.durability.rig import (
+    Hashed,
+    contents,
+    elsewhere,
+    names,
+    needs_fork,
+    random_vectors,
+    sql,
+)
+
+MARKER = "zq7xkvmarker"
+TEXT = f"the word is {MARKER}"
+
+
+def traces(folder):
+    everything = b"".join(contents(folder).values())
+    # The keyword index drops the first letters that a word shares with the one before it.
+    needles = {"text": MARKER[2:].encode(), "vector": Hashed()([TEXT]).tobytes()}
+    return {name for name, needle in needles.items() if needle in everything}
+
+
+def _record(mem, ttl=None):
+    mem.collection("notes").put("secret", TEXT, metadata={"copy": MARKER}, ttl=ttl)
+
+
+def _key(mem):
+    mem.kv.set("secret", TEXT)
+    mem.query("anything")
+
+
+CASES = {
+    "delete": (_record, lambda mem: mem.collection("notes").delete("secret")),
+    "filter": (_record, lambda mem: mem.collection("notes").delete(where={"copy": MARKER})),
+    "replace": (_record, lambda mem: mem.collection("notes").put("secret", "nothing")),
+    "drop": (_record, lambda mem: mem.collection("notes").drop()),
+    "key": (_key, lambda mem: mem.kv.delete("secret")),
+    "pattern": (lambda mem: mem.bank.add(TEXT, MARKER, id="p"), lambda mem: mem.bank.delete("p")),
+    "experience": (
+        lambda mem: mem.experiences.record(TEXT, MARKER, [MARKER], success=True, id="e"),
+        lambda mem: mem.experiences.delete("e"),
+    ),
+}
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["alone", "kept open by another"])
+@pytest.mark.parametrize("case", CASES)
+def test_deleted_text_and_vectors_leave_the_files(engine, path, case, shared):
+    store, delete = CASES[case]
+    with hardwon.open(path) if shared else nullcontext():
+        with hardwon.open(path, Hashed()) as mem:
+            mem.collection("notes").put(names(50), names(50, "ordinary text "))
+            store(mem)
+        assert traces(path.parent) >= ({"text"} if case == "key" else {"text", "vector"})
+        with hardwon.open(path, Hashed()) as mem:
+            delete(mem)
+        assert not traces(path.parent)
+
+
+def test_compact_erases_what_has_expired_while_the_handle_stays_open(engine, path, clock):
+    with hardwon.open(path, Hashed(), clock=clock) as mem:
+        _record(mem, ttl=10)
+        mem.kv.set("secret", TEXT, ttl=10)
+        clock.advance(11)
+        assert traces(path.parent)
+        mem.compact()
+        assert not traces(path.parent)
+
+
+@needs_fork
+@pytest.mark.parametrize("deleter", ["native", "python"])
+def test_a_deleted_vector_leaves_the_snapshots_of_both_engines(path, deleter):
+    if hardwon.engine() != "native":
+        pytest.skip("only the native engine saves an index this small")
+    with hardwon.open(path) as mem:
+        mem.collection("points").put(names(1500), vectors=random_vectors(1500))
+    saved = sql(path, "SELECT digest, data FROM index_chunks")
+
+    def delete():
+        os.environ["HARDWON_ENGINE"] = deleter
+        with hardwon.open(path) as mem:
+            mem.collection("points").delete("700")
+
+    elsewhere(delete)
+    [(erasure,)] = sql(path, "SELECT last_erasure FROM collections")
+    assert sql(path, "SELECT * FROM index_snapshots WHERE change < ?", (erasure,)) == []
+    left = {digest for (digest,) in sql(path, "SELECT digest FROM index_chunks")}
+    assert {digest for digest, _ in saved} - left
+
+
+def test_replacing_rows_fifty_times_levels_off(engine, path):
+    def replace(mem, turn):
+        mem.collection("notes").put(
+            names(1000), names(1000, "text "), random_vectors(1000, 32, turn)
+        )
+
+    with hardwon.open(path.with_name("fresh.db")) as fresh:
+        replace(fresh, 0)
+        fresh_size = fresh.compact().bytes_after
+    with hardwon.open(path) as mem:
+        sizes = []
+        for turn in range(50):
+            replace(mem, turn)
+            sizes.append(mem.status()["bytes"]["database"])
+        assert sizes[-1] <= 1.1 * sizes[9]
+        assert mem.compact().bytes_after <= 1.1 * fresh_size
+        assert np.array_equal(
+            mem.collection("notes").vectors(names(1000)), random_vectors(1000, 32, 49)
+        )
+
+
+def run_for_months(path, clock, days, recalls_a_day):
+    """Gives the rows of each table half-way, and at the end."""
+    from hardwon.db import schema
+    from hardwon.feedback import Case
+
+    counts = []
+    with hardwon.open(path, Hashed(), clock=clock, seed=0) as mem:
+        mem.kv.set("kept", 1)
+        mem.collection("notes").put("kept", "an old note")
+        mem.bank.add("an old task", "a strategy that is never used", id="kept")
+        mem.experiences.record("an old task", "a strategy", success=True, id="kept")
+        mem.swarm.register("worker"), mem.swarm.register("peer")
+        for day in range(1, days + 1):
+            clock.advance(86_400)
+            with mem.transaction():
+                for turn in range(recalls_a_day):
+                    task = f"task {day} {turn}"
+                    mem.bank.recall(task)
+                    mem.router.route(task, ["coder"])
+                    mem.feedback.record_tests([Case("test_a", "passed")])
+                    mem.qlearner("agent", discover=False).update(turn % 5, "act", 0.5)
+                    mem.swarm.report_failure("worker", "peer")
+                    mem.collection("notes").put("latest", task)
+            mem.dreams.tick()
+            if day in (days // 2, days):
+                db = mem._context.db
+                counts.append({t: db.value(f"SELECT count(*) FROM {t}") for t in schema.declared()})
+        mem.compact()
+        assert mem.kv.get("kept") and "kept" in mem.collection("notes")
+        assert mem.bank.get("kept").retired_at is None and mem.experiences.get("kept")
+    return counts
+
+
+def test_what_users_stored_outlives_months_of_loops(engine, path, clock):
+    run_for_months(path, clock, 60, 1)
+
+
+@pytest.mark.stress
+def test_logs_stop_growing(path, clock):
+    half, whole = run_for_months(path, clock, 220, 100)
+    growing = {
+        table: (half[table], count) for table, count in whole.items() if count > half[table] + 250
+    }
+    print(
+        "rows after 22,000 turns:", {table: count for table, count in whole.items() if count > 99}
+    )
+    assert not growing
