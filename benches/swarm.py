@@ -143,8 +143,8 @@ def time_tasks(length: int) -> None:
 @main.command()
 @click.option("--workers", default=12)
 @click.option("--faults", default=100)
-@click.option("--at-once", default=2, help="Faults injected together.")
-@click.option("--interval", default=0.5, help="Seconds between cycles. Time-outs are twice this.")
+@click.option("--at-once", default=1, help="Faults injected together.")
+@click.option("--interval", default=1.0, help="Seconds between cycles. Time-outs are twice this.")
 @click.option("--healing/--no-healing", default=True)
 @click.option("--seed", default=0)
 def chaos(**options: Any) -> None:

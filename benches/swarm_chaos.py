@@ -21,7 +21,7 @@ KINDS = ("kill", "hang", "leak", "cut")
 _TASK_SECONDS = 0.25
 _BUSY_SHARE = 0.6
 _PATIENCE = 120.0
-_UNHEALED_SECONDS = 6.0
+_UNHEALED_CYCLES = 12
 
 
 @dataclass
@@ -88,9 +88,12 @@ class Chaos:
         victims = self._rng.sample(sorted(targets), min(count, len(targets)))
         if not victims:
             return None
+        # One sort of hang to a trial, since each takes its own time to show.
+        hang = self._rng.choice([signal.SIGSTOP, signal.SIGUSR1])
+        number = {"kill": signal.SIGKILL, "hang": hang, "leak": signal.SIGUSR2}.get(kind)
         began = time.time()
         for name in victims:
-            self._inject(kind, name, targets[name])
+            self._inject(name, targets[name], number)
         trial, injected = Trial(kind, len(victims)), time.time()
 
         def healed() -> bool:
@@ -110,13 +113,11 @@ class Chaos:
         trial.recovered = self.wait(healed, patience)
         return trial
 
-    def _inject(self, kind: str, name: str, process: psutil.Process) -> None:
-        if kind == "cut":
+    def _inject(self, name: str, process: psutil.Process, number: int | None) -> None:
+        if number is None:
             for peer in self.swarm.peers(name):
                 self.swarm.unlink(name, peer)
             return
-        hang = self._rng.choice([signal.SIGSTOP, signal.SIGUSR1])
-        number = {"kill": signal.SIGKILL, "hang": hang, "leak": signal.SIGUSR2}[kind]
         with contextlib.suppress(psutil.NoSuchProcess):
             process.send_signal(number)
         if number == signal.SIGUSR1:
@@ -155,7 +156,7 @@ def run(
                 raise RuntimeError("the workers did not start")
             while left := faults - sum(trial.faults for trial in trials):
                 kind = KINDS[len(trials) % len(KINDS)]
-                patience = _PATIENCE if healing else _UNHEALED_SECONDS
+                patience = _PATIENCE if healing else _UNHEALED_CYCLES * interval
                 if not (trial := chaos.trial(kind, min(at_once, left), patience)):
                     break
                 trials.append(trial)
