@@ -64,7 +64,8 @@ def _topology(now: Situation) -> Iterator[Issue]:
         yield Issue("single_point", "critical", agent, reason, remedies)
     if narrow and len(graph.cut_side) > 1:
         remedies = ("add_connection", "rebalance_topology")
-        yield Issue("narrow_cut", severity, graph.cut_side[0], cut, remedies)
+        # Not the bare name, or this fix would put that agent's own into cooldown.
+        yield Issue("narrow_cut", severity, f"cut at {graph.cut_side[0]}", cut, remedies)
     for agent in thin:
         yield Issue("few_links", severity, agent, f"{agent} has too few links", ("add_connection",))
 
