@@ -21,6 +21,7 @@ PROJECTS = {
     "sqlparse": Project("sqlparse", "0.5.3", "sqlparse"),
     "tinydb": Project("tinydb", "4.8.2", "tinydb"),
     "click": Project("click", "8.1.7", "src/click"),
+    "h11": Project("h11", "0.14.0", "h11"),
 }
 
 

@@ -177,7 +177,7 @@ DYNAMIC = {
         def always(): core.for_autouse()
     """,
     "tests/test_app.py": """
-        import json, unittest
+        import json, pytest, unittest
         from unittest import mock
         from app.core import *
 
@@ -188,6 +188,8 @@ DYNAMIC = {
         def test_disk(): Disk().save()
         def test_cloud(): Cloud().save()
         def test_fixture(outer): pass
+        @pytest.mark.usefixtures("outer")
+        def test_marked(): pass
         def test_patch():
             with mock.patch("app.core.patched"): pass
 
@@ -208,7 +210,7 @@ def test_python_that_does_not_call_by_name(code, write, impacted):
         "Encoder.default": {"test_encoder"},
         "Disk.path": {"test_disk"},
         "Store.save": {"test_disk", "test_cloud"},
-        "for_fixture": {"test_fixture"},
+        "for_fixture": {"test_fixture", "test_marked"},
         "patched": {"test_patch"},
         "for_set_up": {"Case::test_shared"},
         "for_mixin": {"Case::test_shared"},
@@ -216,7 +218,7 @@ def test_python_that_does_not_call_by_name(code, write, impacted):
         "extra.run": set(),
     }
     assert {name: impacted(name) for name in expected} == expected
-    assert len(impacted("at_import")) == len(impacted("for_autouse")) == 9
+    assert len(impacted("at_import")) == len(impacted("for_autouse")) == 10
     assert "test_dispatch" in impacted("on_start")
     write({"tests/test_plugin.py": "import app.core\ndef test_plugin(): app.core.plugin('x')"})
     assert impacted("extra.run") == {"test_plugin"}
@@ -239,6 +241,19 @@ def test_plug_ins_found_at_import_count_for_those_who_use_them(code, write, impa
     code.index(write(files))
     assert impacted("render") == {"test_export"}
     assert impacted("app/csv_format.py") == {"test_export", "test_other"}
+
+
+def test_only_what_a_runner_collects_is_a_test(code, write, impacted):
+    source = """
+        from django.test import TestCase
+        def test_is_even(number): pass
+        class Connection:
+            def test(self): pass
+        class Views(TestCase):
+            def test_home(self): pass
+    """
+    code.index(write({"app/tests.py": source}))
+    assert impacted("app") == {"Views::test_home"}
 
 
 def test_long_chain_of_calls(code, write, impacted):

@@ -53,6 +53,10 @@ class Definition(msgspec.Struct, array_like=True, gc=False):
     """The module and attribute of each import."""
 
     @property
+    def is_fixture(self) -> bool:
+        return any(name.endswith("fixture") for name in self.decorators)
+
+    @property
     def short_name(self) -> str:
         return self.name.rpartition("::")[2]
 

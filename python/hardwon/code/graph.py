@@ -45,7 +45,7 @@ class CodeGraph(Part):
         rows = Tables(self._db, _real_path(folder))
         report = self._update(rows, progress)
         if embed:
-            self._search(rows).embed(self._network(rows), progress)
+            self._search(rows).embed(self._network(rows), progress, tests=True)
         return report
 
     def roots(self) -> list[str]:
@@ -161,7 +161,7 @@ class CodeGraph(Part):
         text, k = check_text(text, "the query"), check_count(k, "k", 1)
         rows, network = self._current(root)
         search = self._search(rows)
-        search.embed(network, progress)
+        search.embed(network, progress, tests=tests)
         return search.find(text, k, ["test"] if tests else ["function", "class"])
 
     def attach_coverage(

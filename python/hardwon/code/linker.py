@@ -66,7 +66,7 @@ class _FileLinker:
             node.parent = node_id(self._path, parent)
             node.uses.append(node.parent)
         if definition.kind == "test":
-            node.always_runs = node.may_run = False
+            node.may_run &= not self._is_test_code
             if owners and not self._is_collected(owners[0].definition):
                 node.kind = "function"
         if definition.owner and (definition.kind != "test" or not self._is_test_code):
@@ -80,7 +80,7 @@ class _FileLinker:
         for reference in definition.references:
             self._link_reference(node, definition, reference, owners)
         self._link_strings(node, definition)
-        if definition.kind == "test" or self._is_fixture(definition):
+        if definition.kind == "test" or definition.is_fixture:
             self._link_fixtures(node, definition.parameters + definition.strings)
 
     def _owners(self, definition: Definition) -> list[Symbol]:
@@ -144,7 +144,7 @@ class _FileLinker:
             node.asks.append(name)
             for file in files:
                 meaning = self._symbols.resolve(self._modules.location(file), (name,))
-                node.uses += [s.id for s, _ in meaning.symbols if self._is_fixture(s.definition)]
+                node.uses += [s.id for s, _ in meaning.symbols if s.definition.is_fixture]
 
     def _link_class(self, node: Node, cls: Symbol) -> None:
         ancestors, foreign = self._symbols.ancestry(cls)
@@ -169,7 +169,8 @@ class _FileLinker:
             return True
         ancestors, foreign = self._symbols.ancestry(Symbol(self._path, cls))
         bases = foreign + [ancestor.definition.name for ancestor in ancestors[1:]]
-        return self._is_test_code and any(base.endswith("TestCase") for base in bases)
+        named_for_tests = self._is_test_code or "test" in self._path.rpartition("/")[2]
+        return named_for_tests and any(base.endswith("TestCase") for base in bases)
 
     def _inherit_tests(self, cls: Symbol) -> None:
         for method in self._symbols.methods(cls):
@@ -225,7 +226,3 @@ class _FileLinker:
                 if binding.alias == EVERYTHING or self._path.endswith("__init__.py"):
                     node.guesses += self._everything_in(meaning.modules)
         self._nodes[node.id] = node
-
-    @staticmethod
-    def _is_fixture(definition: Definition) -> bool:
-        return any(name.endswith("fixture") for name in definition.decorators)

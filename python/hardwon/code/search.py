@@ -7,6 +7,7 @@ from itertools import islice
 
 from hardwon.code.facts import Node
 from hardwon.code.indexer import Progress, read_source
+from hardwon.code.languages import is_test_file
 from hardwon.code.network import Network
 from hardwon.code.results import CodeHit
 from hardwon.code.tables import Tables
@@ -24,13 +25,15 @@ class Search:
         self._tables = tables
         self._collection = context.collections.internal("code")
 
-    def embed(self, network: Network, progress: Progress | None) -> None:
+    def embed(self, network: Network, progress: Progress | None, *, tests: bool) -> None:
         """Commits as it goes, so that an interrupted run loses little."""
         tables, embedded = self._tables, self._tables.embedded()
         stale = [
             (path, state.digest)
             for path, state in tables.files().items()
-            if path in network.files and embedded.get(path) != state.digest
+            if path in network.files
+            and embedded.get(path) != state.digest
+            and (tests or path in embedded or not is_test_file(path))
         ]
         for start in range(0, len(stale), _FILES_PER_COMMIT):
             batch = dict(stale[start : start + _FILES_PER_COMMIT])
@@ -69,8 +72,9 @@ class Search:
     def _entries(self, network: Network, path: str) -> Iterator[tuple[str, str, dict[str, object]]]:
         root = self._tables.root
         lines = read_source(root, path).split("\n")
+        kinds = ("test",) if is_test_file(path) else ("function", "class", "test")
         for node in network.files[path]:
-            if node.kind in ("function", "class", "test") and node.spans:
+            if node.kind in kinds and node.spans:
                 id = hashlib.sha256(f"{root}\0{node.id}".encode()).hexdigest()[:32]
                 where = {"id": node.id, "kind": node.kind, "line": network.line(node)}
                 yield id, _describe(node, lines), {"root": root, "path": path, **where}

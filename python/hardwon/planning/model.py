@@ -14,7 +14,7 @@ from hardwon.values import check_count, check_name, check_number, check_text, pl
 Value: TypeAlias = bool | int | float | str | None
 State: TypeAlias = dict[str, Value]
 
-MAX_ACTIONS = 20_000
+MAX_ACTIONS = 10_000
 MAX_RETRIES = 100
 MAX_SECONDS = 30 * 86_400
 # Sums are rounded, so that ten steps of 0.1 make 1.

@@ -16,7 +16,7 @@ from hardwon.planning.search import solve
 from hardwon.planning.tables import KEPT_RUNS, Journal, Tables
 from hardwon.values import check_count, check_name, check_number, new_id
 
-MAX_STATES = 1_000_000
+MAX_STATES = 250_000
 _PATTERN_CHARS = 10_000
 
 

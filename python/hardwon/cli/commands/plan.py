@@ -17,7 +17,7 @@ _file = click.argument("file")
 _state = click.option("--state", type=JSON, help="Values that replace the file's, as JSON.")
 _max_cost = click.option("--max-cost", type=float, help="Accept no dearer plan.")
 _max_states = click.option(
-    "--max-states", default=1_000_000, show_default=True, help="Give up after this many states."
+    "--max-states", default=250_000, show_default=True, help="Give up after this many states."
 )
 _limit = click.option("--limit", default=20, show_default=True, help="How many to show.")
 

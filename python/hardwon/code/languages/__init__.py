@@ -27,10 +27,11 @@ MANIFESTS = {
 """Files that say what a folder is called in imports, and how to find that name."""
 
 _TEST_FILE = re.compile(
-    r"(^|/)(test_[^/]*\.py|tests?\.py|__tests__/.*|tests?/.*\.[cm]?[jt]sx?)$"
+    r"(^|/)(test_[^/]*\.py|__tests__/.*|tests?/.*\.[cm]?[jt]sx?)$"
     r"|_test\.(py|go)$|[._-](test|spec)\.[cm]?[jt]sx?$"
 )
-_TEST_SUPPORT = re.compile(r"(^|/)(tests?/|conftest\.py$)")
+# Pytest passes over tests.py, so only unittest's classes count there.
+_TEST_SUPPORT = re.compile(r"(^|/)(tests?/|(conftest|tests?)\.py$)")
 
 
 def language_of(path: str) -> str | None:

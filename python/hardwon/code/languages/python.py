@@ -111,7 +111,7 @@ class FileReader(Reader):
         definition.always_runs = bool(_HOOK.fullmatch(name) or _AUTOUSE.search(decorations))
         unusual = any(not _PLAIN_DECORATORS.fullmatch(used) for used in definition.decorators)
         definition.may_run = bool(parent and (unusual or _PROTOCOLS.fullmatch(name)))
-        if "fixture" in decorations:
+        if definition.is_fixture:
             if renamed := re.search(r"""name\s*=\s*["'](\w+)""", decorations):
                 definition.alias = f"{parent}::{renamed[1]}" if parent else renamed[1]
         elif name.startswith("test") and (parent or is_test_file(self.path)):
