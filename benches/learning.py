@@ -36,10 +36,12 @@ SCENARIOS = {
     "30% wrong": Scenario(),
     "10% of reports flipped": Scenario(flipped=0.1),
     "every strategy worded differently": Scenario(reworded=True),
-    "reports do not say what was used": Scenario(names_used=False),
     "flawless bank": Scenario(wrong=0),
     "half the answers change": Scenario(wrong=0, changes=True),
+    "reports do not say what was used": Scenario(names_used=False),
 }
+SETS = {"banking77": len(SCENARIOS), "clinc150": 4}
+"""How many of the scenarios each set is run on."""
 
 
 class Trial(NamedTuple):
@@ -106,7 +108,7 @@ def baselines(intents: Intents, trial: Trial) -> dict[str, Successes]:
 
 
 def _z(values: NDArray[np.floating]) -> NDArray[np.floating]:
-    return (values - values.mean()) / (values.std() + 1e-9)
+    return np.asarray((values - values.mean()) / (values.std() + 1e-9))
 
 
 def floor(intents: Intents, seeds: int) -> str:
@@ -148,7 +150,10 @@ def plot(curves: dict[tuple[str, str], dict[str, Successes]], path: Path) -> Non
         axis.set_title(scenario, fontsize=9)
         axis.grid(alpha=0.3)
         axes[names.index(name), 0].set_ylabel(f"success on {name}")
-        axes[-1, scenarios.index(scenario)].set_xlabel("tasks")
+        axis.set_xlabel("tasks")
+        axis.tick_params(labelbottom=True)
+    for unused in (axis for axis in axes.flat if not axis.lines):
+        unused.remove()
     axes[0, 0].legend(fontsize=8)
     figure.tight_layout()
     figure.savefig(path, dpi=80)
@@ -161,8 +166,8 @@ def plot(curves: dict[tuple[str, str], dict[str, Successes]], path: Path) -> Non
 def main(data: Path, seeds: int, picture: Path | None) -> None:
     curves: dict[tuple[str, str], dict[str, Successes]] = {}
     print("| set | scenario | Hardwon | MemRL's rule | similarity only |\n|---|---|---|---|---|")
-    for intents in (lessons.load(data, name) for name in ("banking77", "clinc150")):
-        for title, scenario in SCENARIOS.items():
+    for intents in (lessons.load(data, name) for name in SETS):
+        for title, scenario in list(SCENARIOS.items())[: SETS[intents.name]]:
             runs = [
                 {"Hardwon": bank(intents, trial, scenario), **baselines(intents, trial)}
                 for trial in (arrange(intents, scenario, seed) for seed in range(seeds))

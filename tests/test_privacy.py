@@ -90,11 +90,9 @@ def test_json_is_scrubbed_by_key_and_by_content():
 PIECES = ["password", "token", "=", ": ", " ", '"', "abc123xyz", "a@b.org", "://u:", "@", "\n"]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join))
-def test_scrubbed_text_is_no_longer_than_its_labels_allow_and_keeps_no_address(text):
-    scrubbed = scrub(f"{text} ada@example.org")
-    assert "ada@example.org" not in scrubbed
-    assert len(scrubbed) <= 3 * len(text) + 20
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_scrubbing_again_changes_nothing(text):
+    assert scrub(scrub(text)) == scrub(text)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ _HEADER = re.compile(
 )
 _ASSIGNMENT = re.compile(
     rf"""(?P<lead>(?P<name>{_SECRET_NAMES})
-          (?P<sign>\\?["']?[ \t]{{0,8}}+(?::=|=>|[:=](?![:=]))[ \t]{{0,8}}+ | [ ]is[ ] | [ ]))
+          (?P<sign>\\?["']?[ \t]{{0,8}}+(?::=|=>|[:=](?![:=]|//))[ \t]{{0,8}}+ | [ ]is[ ] | [ ]))
         (?: (?P<quote>\\?["'])(?P<quoted>[^\n]{{1,512}}?)(?P=quote)
           | (?P<bare>\[secret\] | [^\s,;&"'`)}}\]]{{1,4096}}+) )""",
     re.VERBOSE | re.IGNORECASE,

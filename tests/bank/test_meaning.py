@@ -5,7 +5,7 @@ from pathlib import Path
 
 TASKS = {
     "auth": "Implement JWT authentication for an API; Hash passwords before storing them; "
-    "Add two-factor authentication; Refresh expired OAuth tokens; Lock accounts after failed sign-ins",
+    "Add two-factor authentication; Refresh OAuth tokens; Lock accounts after failed sign-ins",
     "database": "Speed up a slow SQL query; Migrate a schema without downtime; Size a connection "
     "pool; Remove N+1 queries from an ORM; Restore a Postgres backup",
     "testing": "Fix a flaky test; Mock an HTTP service; Raise branch coverage; "

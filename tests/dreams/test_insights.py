@@ -40,8 +40,16 @@ def test_duplicates_merge_into_the_best_only_when_applied_and_can_be_undone(mem)
 @pytest.mark.parametrize(
     ("one", "other", "kind"),
     [
-        ("Retry the request with exponential backoff", "Retry requests using exponential backoff.", "duplicate"),
-        ("Remove the stale lock file and restart the job", "Delete the stale lock file and restart the job", "duplicate"),
+        (
+            "Retry the request with exponential backoff",
+            "Retry requests using exponential backoff.",
+            "duplicate",
+        ),
+        (
+            "Remove the stale lock file and restart the job",
+            "Delete the stale lock file and restart the job",
+            "duplicate",
+        ),
         ("Cache the response", "Do not cache the response", "contradiction"),
         ("Always cache the response", "Don’t cache the response", "contradiction"),
         ("Set the timeout to 30 seconds", "Set the timeout to 300 seconds", "contradiction"),
@@ -51,7 +59,7 @@ def test_duplicates_merge_into_the_best_only_when_applied_and_can_be_undone(mem)
         ("Call os.replace on the finished file", "Call os.rename on the finished file", None),
         ("Restart the worker", "Restart the worker and page the owner", None),
     ],
-)  # fmt: skip
+)
 def test_only_strategies_that_say_the_same_are_duplicates(real_mem, one, other, kind):
     real_mem.bank.add_many({"task": TASK, "strategy": strategy} for strategy in (one, other))
     assert kinds(real_mem.dreams.run(apply=True).insights) == ([kind] if kind else [])

@@ -22,6 +22,12 @@ def test_the_hour_is_remembered_across_restarts(engine, path, words, clock):
     assert tick().cause == "schedule"
 
 
+def test_a_shorter_interval_takes_effect_at_once(mem, clock):
+    mem.dreams.run()
+    clock.advance(60)
+    assert mem.dreams.tick(interval=60).cause == "schedule"
+
+
 def test_new_experiences_and_failed_tests_each_bring_one_cycle_forward(mem):
     mem.dreams.run()
     mem.experiences.record_many({"task": f"task {number}"} for number in range(19))

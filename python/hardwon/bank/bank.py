@@ -9,12 +9,13 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from hardwon.bank import drafts
-from hardwon.bank.records import Credit, Match, Pattern, Recall, Recommendation
+from hardwon.bank.records import Credit, Match, Pattern, Recall, Recommendation, pattern_ids
 from hardwon.bank.shelf import Shelf
 from hardwon.bank.tables import Task
 from hardwon.errors import InputError, LimitError, NotFoundError
 from hardwon.outcomes import (
     RELEVANCE_FLOOR,
+    WORKS_FROM,
     check_floor,
     check_names,
     check_reward,
@@ -27,6 +28,8 @@ from hardwon.values import check_count, check_name, check_number, new_id
 if TYPE_CHECKING:
     from hardwon.bank.ranking import Ranked, Ranking
     from hardwon.engine.contract import Vectors
+
+Patterns = str | Match | Pattern | Iterable[str | Match | Pattern]
 
 NEAREST = 20
 REAL_SHARE = 0.25
@@ -67,7 +70,7 @@ class Bank(Shelf):
         success: bool | None = None,
         *,
         reward: float | None = None,
-        used: str | Iterable[str | Match | Pattern] | None = None,
+        used: Patterns | None = None,
     ) -> Credit:
         """Say how a recall's task went. Only the first report on a recall counts.
 
@@ -76,7 +79,7 @@ class Bank(Shelf):
         """
         from hardwon.bank.ranking import shares
 
-        value, followed = check_reward(success, reward), None if used is None else _ids(used)
+        value, followed = check_reward(success, reward), None if used is None else pattern_ids(used)
         with self._db.write():
             logged = self._recalls.get(check_name(recall_id, "recall_id"))
             if logged is None:
@@ -94,14 +97,14 @@ class Bank(Shelf):
 
     def credit(
         self,
-        ids: str | Iterable[str | Match | Pattern],
+        ids: Patterns,
         task: str | None = None,
         success: bool | None = None,
         *,
         reward: float | None = None,
     ) -> Credit:
         """Give patterns an outcome with no recall: on `task`, or else on their own tasks."""
-        value, wanted = check_reward(success, reward), _ids(ids)
+        value, wanted = check_reward(success, reward), pattern_ids(ids)
         on = Task() if task is None else self._evidence.task(clean_text(task, "task"))
         with self._db.write():
             if absent := set(wanted) - self._patterns.present(wanted):
@@ -194,7 +197,7 @@ class Bank(Shelf):
         return [
             Candidate(
                 id,
-                f"{pattern.task}\n{pattern.strategy}",
+                _summary(pattern),
                 None if id in named else near[id],
                 {name: getattr(pattern, name) for name in ("category", "tier", "confidence")},
             )
@@ -211,8 +214,6 @@ def _filter(category: object, tags: object) -> dict[str, Any] | None:
     return {"$and": conditions} if conditions else None
 
 
-def _ids(patterns: Any) -> list[str]:
-    if isinstance(patterns, str) or not isinstance(patterns, Iterable):
-        patterns = [patterns]
-    patterns = [each.pattern if isinstance(each, Match) else each for each in patterns]
-    return check_names([each.id if isinstance(each, Pattern) else each for each in patterns], "ids")
+def _summary(pattern: Pattern) -> str:
+    warning = "Pitfall: " if pattern.confidence < WORKS_FROM else ""
+    return f"{pattern.task}\n{warning}{pattern.strategy}"

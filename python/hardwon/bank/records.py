@@ -1,11 +1,12 @@
 """What the bank gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
 from hardwon.bank.tiers import Tier
+from hardwon.outcomes import check_names
 from hardwon.prompts import Section, render
 
 
@@ -128,3 +129,11 @@ class Stats(msgspec.Struct, frozen=True):
     recalls: int
     """Those still in the log."""
     recalls_with_feedback: int
+
+
+def pattern_ids(patterns: Any) -> list[str]:
+    """From one or several ids, patterns or matches."""
+    if isinstance(patterns, str) or not isinstance(patterns, Iterable):
+        patterns = [patterns]
+    patterns = [each.pattern if isinstance(each, Match) else each for each in patterns]
+    return check_names([each.id if isinstance(each, Pattern) else each for each in patterns], "ids")

@@ -192,9 +192,7 @@ class Shelf(Part):
             retired = [each.id for each in self._require(wanted) if each.retired_at is not None]
             for id in retired:
                 self._unmerge(self._require([id])[0])
-                self._patterns.update(
-                    id, retired_at=None, merged_into=None, updated_at=self._context.clock()
-                )
+                self._patterns.update(id, retired_at=None)
             self._enter(self._require(retired))
 
     def stats(self) -> Stats:

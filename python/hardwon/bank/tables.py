@@ -108,11 +108,13 @@ class PatternTable:
         )
 
     def add_counts(self, id: str, of: Pattern, sign: int) -> None:
-        self._db.execute(
-            "UPDATE bank_patterns SET usage_count = usage_count + ?, successes = successes + ?, "
-            "failures = failures + ? WHERE id = ?",
-            (sign * of.usage_count, sign * of.successes, sign * of.failures, id),
-        )
+        """Never below 0, which taking back a merge could reach after a reset."""
+        names = ("usage_count", "successes", "failures")
+        [counts] = self._among(", ".join(names), [id])
+        sums = {
+            n: max(0, old + sign * getattr(of, n)) for n, old in zip(names, counts, strict=True)
+        }
+        self.update(id, **sums)
 
     def mark_used(self, ids: Iterable[str], now: float) -> None:
         self._db.execute(

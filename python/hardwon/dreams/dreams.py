@@ -66,13 +66,15 @@ class Dreams(Part):
             raise BusyError("another dream is under way in this store")
         return self._cycle(holder, "manual", HOUR, *settings, progress)
 
-    def due(self, new_experiences: int = NEW_EXPERIENCES) -> str | None:
+    def due(self, interval: float = HOUR, new_experiences: int = NEW_EXPERIENCES) -> str | None:
         """Why a cycle is due, if one is."""
         job, last = self._context.jobs.get(JOB), next(iter(self._tables.cycles(1)), None)
         if job is None or (job.due_at or 0) <= self._context.clock():
             return "schedule"
         if job.failures or last is None:
             return None
+        if (job.succeeded_at or 0) + interval <= self._context.clock():
+            return "schedule"
         if (self._feedback.last_failed_run_at() or 0) > (last.failed_run_at or 0):
             return "failed tests"
         if len(self._experiences) - last.experiences >= new_experiences:
@@ -89,10 +91,10 @@ class Dreams(Part):
     ) -> Cycle | None:
         """Run a cycle if one is due and nobody else is dreaming."""
         _check_schedule(interval, new_experiences, time_limit)
-        if not self.due(new_experiences):
+        if not self.due(interval, new_experiences):
             return None
         with self._context.db.write():
-            cause = self.due(new_experiences)
+            cause = self.due(interval, new_experiences)
             holder = cause and self._context.jobs.acquire(JOB, LEASE)
         if not (cause and holder):
             return None

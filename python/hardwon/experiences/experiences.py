@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from hardwon.errors import NotFoundError
-from hardwon.experiences.guiding import Near, guide
+from hardwon.experiences.guiding import Near, failure, guide
 from hardwon.experiences.records import Application, Experience, Guidance, Step, check_steps
 from hardwon.experiences.tables import ExperienceTable
 from hardwon.indexed import adding
@@ -180,7 +180,7 @@ class Experiences(Part):
         return [
             Candidate(
                 each.id,
-                "\n".join(filter(None, [each.task, each.approach, each.error])),
+                _summary(each),
                 similarity,
                 {"success": each.success, "agent": each.agent, "category": each.category},
             )
@@ -217,3 +217,8 @@ class Experiences(Part):
 
 def _labels(row: dict[str, Any]) -> dict[str, Any]:
     return {"agent": row["agent"], "category": row["category"]}
+
+
+def _summary(experience: Experience) -> str:
+    approach, failed = experience.approach, experience.success is False
+    return f"{experience.task}\n{failure(approach, experience.error) if failed else approach}"

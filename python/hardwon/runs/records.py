@@ -51,7 +51,7 @@ class Learned(msgspec.Struct, frozen=True):
     best: int | None
     """Which attempt had the highest reward, if any succeeded."""
     notes: list[str]
-    """Where the language model was of no use, and what was done instead."""
+    """What did not go to plan, such as a model's reply that was of no use."""
 
     @property
     def success(self) -> bool | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from hardwon.bank import Match, Pattern, Recall
+from hardwon.bank.records import pattern_ids
 from hardwon.errors import InputError
 from hardwon.experiences import Guidance, Step
 from hardwon.experiences.records import MAX_STEPS, check_step, numbered
@@ -72,10 +73,9 @@ class Attempt:
             self._tokens = (self._tokens or 0) + spent
 
     def use(self, *matches: Match | Pattern | str) -> None:
-        """Say which matches were followed, so that only they are credited. None may be."""
+        """Say which matches were followed, so that only they are credited; `use()` says none."""
         self._check_open()
-        patterns = [each.pattern if isinstance(each, Match) else each for each in matches]
-        ids = [each.id if isinstance(each, Pattern) else each for each in patterns]
+        ids = pattern_ids(matches)
         shown = [match.pattern.id for match in self.recall.matches]
         if strangers := [id for id in ids if id not in shown]:
             raise InputError(f"{strangers[0]!r} is not one of this run's matches")

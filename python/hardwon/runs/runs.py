@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from hardwon.bank import Bank, Credit, Draft, Pattern
-from hardwon.errors import InputError
+from hardwon.errors import InputError, NotFoundError
 from hardwon.experiences import Experiences, Step
 from hardwon.experiences.records import outline
 from hardwon.outcomes import check_each, check_names, clean_text, optional, wording_key
@@ -33,6 +33,7 @@ class _Occasion(msgspec.Struct, frozen=True):
     recall_id: str | None = None
     used: list[str] | None = None
     experience_id: str | None = None
+    own_recall: bool = False
 
 
 class Runs:
@@ -202,7 +203,7 @@ class Runs:
         about = {"task": task, "category": occasion.category, "agent": occasion.agent}
         self._context.embeddings.documents([task])  # Cached for the write below.
         with self._context.db.write():
-            credit = self._credit(occasion, fmean(rewards)) if rewards else None
+            credit = self._credit(occasion, fmean(rewards), notes) if rewards else None
             experiences = self._experiences.record_many(
                 [about | msgspec.structs.asdict(rollout) for rollout in rollouts]
             )
@@ -210,13 +211,19 @@ class Runs:
             patterns = [self._keep(occasion, lesson, source, credit) for lesson in lessons]
         return Learned(experiences, patterns, credit, best, notes)
 
-    def _credit(self, occasion: _Occasion, reward: float) -> Credit | None:
+    def _credit(self, occasion: _Occasion, reward: float, notes: list[str]) -> Credit | None:
         followed = occasion.experience_id
         if followed is not None and self._experiences.get(followed):
             self._experiences.applied(followed, reward=reward)
         if occasion.recall_id is None:
             return None
-        return self._bank.feedback(occasion.recall_id, reward=reward, used=occasion.used)
+        try:
+            return self._bank.feedback(occasion.recall_id, reward=reward, used=occasion.used)
+        except NotFoundError:
+            if not occasion.own_recall:
+                raise
+            notes.append("the run outlasted the log of recalls, so its matches were not credited")
+            return None
 
     def _keep(
         self, occasion: _Occasion, lesson: Lesson, source: Rollout, credit: Credit | None
@@ -254,5 +261,5 @@ def _after(occasion: _Occasion, attempts: list[Attempt], rollouts: list[Rollout]
     followed = guidance.strategy is not None and wording_key(guidance.strategy) in tried
     experience_id = guidance.experience_id if followed else None
     return msgspec.structs.replace(
-        occasion, recall_id=recall.id, used=used, experience_id=experience_id
+        occasion, recall_id=recall.id, used=used, experience_id=experience_id, own_recall=True
     )
