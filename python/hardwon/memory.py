@@ -7,13 +7,12 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from hardwon.db import Database
 from hardwon.embedding.embedder import Embedder, check_embedder, load_embedder
 from hardwon.errors import InputError, InputTypeError, MissingFileError
-from hardwon.parts import PART_OF_FOLDER, Context, Part
+from hardwon.parts import PART_OF_FOLDER, Context, Part, built_once
 from hardwon.values import check_number
 
 if TYPE_CHECKING:
@@ -193,82 +192,82 @@ class Memory:
     def collections(self) -> Collections:
         return self._context.collections
 
-    @cached_property
+    @built_once
     def kv(self) -> KeyValue:
         from hardwon.kv import KeyValue
 
         return KeyValue(self._context)
 
-    @cached_property
+    @built_once
     def bank(self) -> Bank:
         from hardwon.bank import Bank
 
         return Bank(self._context)
 
-    @cached_property
+    @built_once
     def experiences(self) -> Experiences:
         from hardwon.experiences import Experiences
 
         return Experiences(self._context)
 
-    @cached_property
+    @built_once
     def task(self) -> Runs:
         """`with mem.task(text) as run:` recalls for a task, and learns from how it goes."""
         from hardwon.runs import Runs
 
         return Runs(self._context, self.bank, self.experiences)
 
-    @cached_property
+    @built_once
     def qlearner(self) -> QLearners:
         """`mem.qlearner(agent)` gives that agent's learner."""
         from hardwon.qlearning import QLearners
 
         return QLearners(self._context, bank=lambda: self.bank)
 
-    @cached_property
+    @built_once
     def router(self) -> Router:
         from hardwon.routing import Router
 
         return Router(self._context)
 
-    @cached_property
+    @built_once
     def feedback(self) -> Feedback:
         from hardwon.feedback import Feedback
 
         return Feedback(self._context, self.router, bank=lambda: self.bank, code=lambda: self.code)
 
-    @cached_property
+    @built_once
     def dreams(self) -> Dreams:
         from hardwon.dreams import Dreams
 
         return Dreams(self._context, self.bank, self.experiences, self.feedback)
 
-    @cached_property
+    @built_once
     def code(self) -> CodeGraph:
         from hardwon.code import CodeGraph
 
         return CodeGraph(self._context)
 
-    @cached_property
+    @built_once
     def planner(self) -> Planner:
         from hardwon.planning import Planner
 
         return Planner(self._context, bank=lambda: self.bank)
 
-    @cached_property
+    @built_once
     def swarm(self) -> Swarm:
         from hardwon.swarm import Swarm
 
         return Swarm(self._context)
 
-    @cached_property
+    @built_once
     def healing(self) -> Healing:
         """The loop that watches the swarm and repairs it."""
         from hardwon.healing import Healing
 
         return Healing(self._context, self.swarm, self.qlearner)
 
-    @cached_property
+    @built_once
     def recovery(self) -> Recovery:
         """Runs test and build commands, and recovers from failures of their environment."""
         from hardwon.recovery import Recovery

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
@@ -19,6 +19,20 @@ if TYPE_CHECKING:
     from hardwon.embedding.embeddings import Embeddings
 
 
+T = TypeVar("T")
+
+
+class built_once(cached_property[T]):
+    """Threads that race to build the value all get the same one, which `close` then finds."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: type | None = None) -> object:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 @dataclass
 class Context:
     """The members that need NumPy are built on first use, which keeps `kv get` quick."""
@@ -28,17 +42,17 @@ class Context:
     rng: random.Random
     load_embedder: Callable[[], Embedder]
 
-    @cached_property
+    @built_once
     def jobs(self) -> Jobs:
         return Jobs(self.db, self.clock)
 
-    @cached_property
+    @built_once
     def embeddings(self) -> Embeddings:
         from hardwon.embedding.embeddings import Embeddings
 
         return Embeddings(self.db, self.load_embedder())
 
-    @cached_property
+    @built_once
     def collections(self) -> Collections:
         from hardwon.collections import Collections
 

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import hardwon
+from hardwon.db import schema
+from hardwon.feedback import Case
+from hardwon.swarm.log import Log
 from tests.durability.rig import (
     Hashed,
     contents,
@@ -117,50 +120,42 @@ def test_replacing_rows_fifty_times_levels_off(engine, path):
         )
 
 
-def run_for_months(path, clock, days, recalls_a_day):
-    """Gives the rows of each table half-way, and at the end."""
-    from hardwon.db import schema
-    from hardwon.feedback import Case
+RETENTION = [
+    "hardwon.bank.tables.KEPT_RECALLS",
+    "hardwon.collections.tables.LOGGED_KEYS",
+    "hardwon.dreams.tables.KEPT_CYCLES",
+    "hardwon.embedding.cache.STORED_ENTRIES",
+    "hardwon.feedback.store.REPORTS",
+    "hardwon.qlearning.store.REPLAY_SLOTS",
+    "hardwon.routing.store.DECISIONS",
+    "hardwon.routing.store.OUTCOMES_PER_AGENT",
+]
 
-    counts = []
+
+def test_over_months_logs_stop_growing_and_users_rows_stay(engine, path, clock, monkeypatch):
+    for limit in RETENTION:
+        monkeypatch.setattr(limit, 12)
+    monkeypatch.setattr(Log.__init__, "__defaults__", (12,))
+    counts = {}
     with hardwon.open(path, Hashed(), clock=clock, seed=0) as mem:
         mem.kv.set("kept", 1)
         mem.collection("notes").put("kept", "an old note")
         mem.bank.add("an old task", "a strategy that is never used", id="kept")
         mem.experiences.record("an old task", "a strategy", success=True, id="kept")
         mem.swarm.register("worker"), mem.swarm.register("peer")
-        for day in range(1, days + 1):
-            clock.advance(86_400)
-            with mem.transaction():
-                for turn in range(recalls_a_day):
-                    task = f"task {day} {turn}"
-                    mem.bank.recall(task)
-                    mem.router.route(task, ["coder"])
-                    mem.feedback.record_tests([Case("test_a", "passed")])
-                    mem.qlearner("agent", discover=False).update(turn % 5, "act", 0.5)
-                    mem.swarm.report_failure("worker", "peer")
-                    mem.collection("notes").put("latest", task)
-            mem.dreams.tick()
-            if day in (days // 2, days):
-                db = mem._context.db
-                counts.append({t: db.value(f"SELECT count(*) FROM {t}") for t in schema.declared()})
+        for week in range(1, 41):
+            clock.advance(7 * 86_400)
+            task = f"the task of week {week}"
+            mem.bank.recall(task)
+            mem.feedback.routing(mem.router.route(task, ["coder"]).id, success=True)
+            mem.feedback.record_tests([Case("test_a", "passed")])
+            mem.qlearner("agent", discover=False).update("state", "action", 0.5)
+            mem.swarm.report_failure("worker", "peer")
+            mem.collection("notes").put("latest", task)
+            mem.dreams.run()
+            db = mem._context.db
+            counts[week] = {t: db.value(f"SELECT count(*) FROM {t}") for t in schema.declared()}
+        assert counts[40] == counts[20] != counts[5]
         mem.compact()
         assert mem.kv.get("kept") and "kept" in mem.collection("notes")
         assert mem.bank.get("kept").retired_at is None and mem.experiences.get("kept")
-    return counts
-
-
-def test_what_users_stored_outlives_months_of_loops(engine, path, clock):
-    run_for_months(path, clock, 60, 1)
-
-
-@pytest.mark.stress
-def test_logs_stop_growing(path, clock):
-    half, whole = run_for_months(path, clock, 220, 100)
-    growing = {
-        table: (half[table], count) for table, count in whole.items() if count > half[table] + 250
-    }
-    print(
-        "rows after 22,000 turns:", {table: count for table, count in whole.items() if count > 99}
-    )
-    assert not growing

@@ -1,4 +1,6 @@
 import asyncio
+import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +8,9 @@ import pytest
 
 import hardwon
 from hardwon import errors
+from hardwon.db import Database
+from hardwon.parts import Context
+from tests.conftest import WordEmbedder
 
 
 class Abort(Exception):
@@ -108,3 +113,16 @@ def test_whole_file_work_is_refused_inside_a_transaction(mem, path):
         for call in (mem.compact, mem.reembed, lambda: mem.backup(path.with_name("b.db"))):
             with pytest.raises(errors.InputError, match="inside a transaction"):
                 call()
+
+
+def test_threads_that_race_to_use_a_part_get_the_same_one(path):
+    together = threading.Barrier(2, timeout=60)
+
+    def load_embedder():
+        together.wait()
+        return WordEmbedder()
+
+    context = Context(Database(str(path)), time.time, random.Random(0), load_embedder)
+    with hardwon.Memory(context) as mem, ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(mem.collection, ["notes", "notes"])
+        assert first is second

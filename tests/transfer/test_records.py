@@ -64,11 +64,28 @@ def test_another_encoding_is_refused_until_it_is_named(mem, write, encoding):
     assert held(mem) == EXPECTED
 
 
-@pytest.mark.parametrize("cells", [["1.234", "5"], ["1 234,50", "2"], ["12", "n/a"]])
+@pytest.mark.parametrize("cells", [["1.234", "5"], ["01/02/2024", "03/04/2024"], ["12", "about 5"]])
 def test_doubtful_numbers_stay_text_and_the_import_says_so(mem, write, cells):
     done = mem.import_file(write("notes.csv", f"id;text;n\nb;one;{cells[0]}\na;two;{cells[1]}"))
     assert [metadata["n"] for *_, metadata in held(mem)] == cells
     assert "'n' was kept as text" in done.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.234", "1.234,5"], [1234, 1234.5]),
+        (["1,234", "\u22121,234.5"], [1234, -1234.5]),
+        (["1e-05", "#N/A"], [1e-5, None]),
+        (["NA", "EU"], ["NA", "EU"]),
+        (["01/02/2024", "15/03/2024"], ["2024-02-01", "2024-03-15"]),
+        (["1/2/2024", "3/15/2024"], ["2024-01-02", "2024-03-15"]),
+        (["2 May 2024", "15 March 2024"], ["2024-05-02", "2024-03-15"]),
+    ],
+)
+def test_a_column_is_read_in_the_one_way_that_fits_all_its_cells(mem, write, cells, values):
+    done = mem.import_file(write("notes.csv", f"id;text;n\nb;one;{cells[0]}\na;two;{cells[1]}"))
+    assert [metadata["n"] for *_, metadata in held(mem)] == values and not done.notes
 
 
 GOOD = "".join(json.dumps({"id": id, "text": "fine"}) + "\n" for id in names(600))

@@ -86,7 +86,7 @@ class Database:
             if self._write_depth:
                 self._check_task()
                 with self.native() as sqlite:
-                    sqlite.executemany(sql, rows)  # type: ignore[arg-type]
+                    sqlite.executemany(sql, rows)
                 return
         with self.write():
             self.execute_many(sql, rows)

@@ -203,7 +203,7 @@ class _File:
 
 
 def _listed(row: dict[str, Any]) -> str:
-    return ", ".join(map(repr, row))[:200] or "nothing"
+    return ", ".join(repr(name) for name in row if row[name] is not None)[:200] or "nothing"
 
 
 def _array(vector: Any) -> Any:

@@ -41,7 +41,8 @@ class Source:
                     if len(line) > MAX_LINE_CHARS:
                         limit = f"over the limit of {MAX_LINE_CHARS:,} characters"
                         raise LimitError(f"{self.path}, line {number}: it is {limit}")
-                    if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
+                    is_wide = number == 1 and "\0" in line
+                    if is_wide or (not line.isascii() and _UNDECODED.search(line)):
                         raise UnicodeError
                     if progress and number % _LINES_PER_REPORT == 0:
                         progress(raw.tell(), size)
