@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hardwon.collections.keywords import fused
 from hardwon.errors import InputError, InputTypeError
 from hardwon.parts import Candidate, Context, Part
 from hardwon.privacy import mask_secrets
@@ -45,7 +44,8 @@ def query(
         return []
     candidates = [candidate for _, candidate in found]
     similarity, coverage = _similarities(context, text, candidates), _coverage(text, candidates)
-    scores = fused(similarity, coverage)
+    # Squared, so that a few small words in common do not lift a text over the floor.
+    scores = similarity + coverage**2 * (1 - similarity) / 2
     hits: dict[str, QueryHit] = {}
     for at in np.argsort(-scores, kind="stable").tolist():
         if len(hits) < k and scores[at] >= _RELEVANCE_FLOOR:
@@ -72,7 +72,7 @@ def _from_collection(context: Context, name: str, text: str, k: int) -> list[Can
     is_cosine = collection.metric == "cos"
     return [
         Candidate(hit.id, hit.text, hit.similarity if is_cosine else None, hit.metadata)
-        for hit in collection.search(text, k)
+        for hit in collection.search(text, k, context=0)
         if hit.text
     ]
 

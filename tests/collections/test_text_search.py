@@ -125,3 +125,36 @@ def test_a_long_text_is_found_by_its_end_and_returned_once(real_mem):
     assert notes.count({"n": 1}) == 2
     notes.delete("long")
     assert [hit.id for hit in notes.search("an eruption")] == ["short"]
+
+
+def conversation(mem, order):
+    """Forty topics of five turns each. Turn 100 asks, and turn 101 answers in other words."""
+    random = np.random.default_rng(0)
+    vectors = np.repeat(random.standard_normal((40, 64)), 5, axis=0)
+    vectors += random.standard_normal((200, 64))
+    query = vectors[100] = random.standard_normal(64)
+    chat = mem.collection("chat")
+    texts = ["which venue" if row == 100 else f"turn{row}" for row in order]
+    chat.put(map(str, order), texts, vectors[order], [{"odd": bool(row % 2)} for row in order])
+    return lambda **options: [hit.id for hit in chat.search("venue", 3, vector=query, **options)]
+
+
+def test_in_a_conversation_a_hit_lends_credit_to_the_turns_beside_it(mem):
+    search = conversation(mem, list(range(200)))
+    assert (search()[0], set(search())) == ("100", {"99", "100", "101"})
+    assert set(search(where={"odd": False})) == {"98", "100", "102"}
+    assert not {"99", "101"} & set(search(context=0))
+
+
+def test_records_in_no_order_lend_nothing(mem):
+    search = conversation(mem, np.random.default_rng(1).permutation(200).tolist())
+    assert search() == search(context=0) != search(context=0.6)
+
+
+def test_one_users_texts_do_not_weigh_anothers(mem):
+    notes = mem.collection("notes")
+    texts = ["kiwi", "lime", "lime", "lime", *["kiwi"] * 50]
+    metadata = [{"mine": row < 4} for row in range(54)]
+    notes.put(map(str, range(54)), texts, np.ones((54, 2)), metadata)
+    assert notes.search("kiwi lime", where={"mine": True})[0].text == "kiwi"
+    assert notes.search("kiwi lime")[0].text == "lime"

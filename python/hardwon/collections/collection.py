@@ -12,8 +12,9 @@ import numpy as np
 from hardwon.collections import filters, records
 from hardwon.collections.keeper import Keeper
 from hardwon.collections.load import Load, rows_per_transaction
+from hardwon.collections.rankings import Query
 from hardwon.collections.records import Batch, Hit, Record
-from hardwon.collections.searcher import Request, Reranker, Searcher, reranked
+from hardwon.collections.searcher import Reranker, Searcher, Selection, reranked
 from hardwon.collections.tables import Spec
 from hardwon.collections.writer import Writer, check_source
 from hardwon.embedding.embeddings import Embeddings
@@ -229,6 +230,7 @@ class Collection:
         diversity: float | None = None,
         rerank: Reranker | None = None,
         candidates: int | None = None,
+        context: float | None = None,
         exact: bool = False,
         **unknown: Any,
     ) -> builtins.list[Hit]:
@@ -236,19 +238,22 @@ class Collection:
 
         A text is searched by meaning and by keyword together, unless `mode` picks one. Where
         the vectors are the caller's, meaning needs the text's `vector`. `diversity` (0 to 1)
-        and `rerank(query, hits) -> scores` choose among the best `candidates`.
+        and `rerank(query, hits) -> scores` choose among the best `candidates`. `context`
+        (0 to 1) is the credit that a hybrid hit lends the records written beside it.
         """
         _refuse(unknown)
         if type(k) is not int or not 0 < k < 2**31:
             k = min(check_count(k, "k", 1), 2**31)
         condition = None if where is None else _parsed(where)
-        plain = vector is mode is min_score is diversity is rerank is None
+        plain = vector is mode is min_score is diversity is rerank is context is None
         if plain and not isinstance(query, str):
             return self._searcher.by_vector(query, k, condition, self.expansion_search, exact)
         if min_score is not None:
             min_score = check_number(min_score, "min_score")
         if diversity is not None:
             diversity = check_number(diversity, "diversity", 0, 1)
+        if context is not None:
+            context = check_number(context, "context", 0, 1)
         if diversity and rerank:
             raise InputError("give `diversity` or `rerank`, not both")
         pool = k
@@ -257,11 +262,8 @@ class Collection:
             pool = default if candidates is None else check_count(candidates, "candidates", k)
         model, is_callers = self._embeddings.name, vector is not None
         text, vector = self._text_and_vector(query, vector, mode)
-        hits = self._searcher.run(
-            Request(
-                text, vector, k, condition, exact, self.expansion_search, min_score, diversity, pool
-            )
-        )
+        ranked = Query(text, vector, pool, self.expansion_search, exact, context)
+        hits = self._searcher.run(ranked, condition, Selection(k, min_score, diversity))
         if isinstance(query, str) and vector is not None and not is_callers:
             self._embeddings.check(model)  # The store may have been re-embedded meanwhile.
         return reranked(rerank, query, hits, k) if rerank else hits

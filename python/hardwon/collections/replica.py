@@ -1,5 +1,6 @@
 """A collection's index and filter columns in memory: a cache of the rows, at some change."""
 
+import dataclasses
 import logging
 import math
 from collections.abc import Callable, Sequence
@@ -19,6 +20,8 @@ from hardwon.values import from_json
 PART = 2**44
 _ROWS_PER_READ = 4096
 _MOST_COLUMNS = 64
+_MISSES_BEFORE_WARMING = 16
+_BYTES_WARMED_AT_ONCE = 2 * 2**20
 
 
 class VanishedError(DamagedError):
@@ -26,6 +29,15 @@ class VanishedError(DamagedError):
 
     def __init__(self) -> None:
         super().__init__("the index refers to a record that is missing; run `hardwon doctor`")
+
+
+@dataclasses.dataclass
+class TextTraits:
+    """What searches have learned about a collection of about this many texts."""
+
+    texts: int
+    common_phrases: set[str] = dataclasses.field(default_factory=set)
+    is_sequence: bool | None = None
 
 
 class Replica:
@@ -38,18 +50,19 @@ class Replica:
         self.ndim = spec.ndim
         self.next_expiry: float | None = None
         self.damaged_snapshot = False
-        self.common_phrases: set[str] = set()
+        self.text_traits = TextTraits(spec.texts)
         self._tables = tables
         self._clock = clock
         self._columns: dict[str, Column] = {}
         self.change: int | None = None
         """None while the keys have still to be compared with the rows."""
+        self.floats = _Floats(tables, spec)
+        self._cold_keys: Keys | None = None
         engine = backend(snapshots.engine)
         self.index = engine.new_index(spec.ndim, spec.metric)
         try:
             if (change := snapshots.change(spec)) and (snapshot := snapshots.read(spec)):
-                source = _Floats(tables, spec)
-                self.index = engine.load_index(snapshot, spec.ndim, spec.metric, source)
+                self.index = engine.load_index(snapshot, spec.ndim, spec.metric, self.floats)
                 self.change = change
         except DamagedError as error:
             logging.getLogger("hardwon").warning(
@@ -67,8 +80,8 @@ class Replica:
 
     def catch_up(self, spec: Spec, progress: Progress | None = None) -> int:
         """Call inside a read. Gives the number of records that had to be indexed."""
-        if spec.texts < self.spec.texts * 0.9 or spec.texts > self.spec.texts * 1.1:
-            self.common_phrases.clear()
+        if abs(spec.texts - self.text_traits.texts) > self.text_traits.texts * 0.1:
+            self.text_traits = TextTraits(spec.texts)
         self.spec = spec
         if self.change == spec.change and self._verified:
             return 0
@@ -116,6 +129,29 @@ class Replica:
     def optimize(self) -> None:
         self._columns.clear()
         self.index.optimize()
+
+    def warm(self) -> None:
+        """Read some floats ahead, if searches keep missing: a run costs little more than a miss."""
+        if self.floats.misses < _MISSES_BEFORE_WARMING:
+            return
+        cold = self.index.keys() if self._cold_keys is None else self._cold_keys
+        count = _BYTES_WARMED_AT_ONCE // (4 * self.ndim)
+        self.index.get(cold[:count][self.holds(cold[:count], None)])
+        self._cold_keys = cold[count:] if len(cold) > count else None
+        self.floats.misses = _MISSES_BEFORE_WARMING if len(cold) > count else 0
+
+    def holds(self, keys: Keys, allow: Mask | None) -> Mask:
+        slots = self.index.slots(keys)
+        return slots >= 0 if allow is None or not len(allow) else (slots >= 0) & allow[slots]
+
+    def count_allowed(self, allow: Mask) -> int:
+        """Roughly: a free slot may still carry the value of the record that it held."""
+        return min(int(np.count_nonzero(allow)), len(self.index))
+
+    def stored_vectors(self, records: Keys) -> Vectors:
+        """The first part of each record, from the rows."""
+        keys, vectors = _read_vectors(self._tables, self.spec, records)
+        return vectors[keys < PART]
 
     def record_keys(self, allow: Mask | None = None) -> Keys:
         keys = self.index.keys()
@@ -187,8 +223,10 @@ class _Floats:
     def __init__(self, tables: Tables, spec: Spec) -> None:
         self._tables = tables
         self._spec = spec
+        self.misses = 0
 
     def __call__(self, wanted: Keys) -> Vectors:
+        self.misses += 1
         with self._tables.db.read():
             now = self._tables.spec(self._spec.name)
             if not now or now.generation != self._spec.generation:

@@ -2,18 +2,18 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from hardwon.collections import keywords
 from hardwon.collections.filters import Filter
 from hardwon.collections.keeper import Keeper
 from hardwon.collections.nearest import best_score, diverse, nearest, unit_range
+from hardwon.collections.rankings import Query, rank
 from hardwon.collections.records import Hit
 from hardwon.collections.replica import Replica, VanishedError
-from hardwon.engine.checks import check_query, check_vectors
+from hardwon.engine.checks import check_vectors
 from hardwon.engine.contract import Keys, Mask, Vectors
 from hardwon.errors import InputError
 from hardwon.values import check_number, from_json
@@ -22,19 +22,12 @@ Reranker: TypeAlias = Callable[[Any, list[Hit]], Sequence[float]]
 T = TypeVar("T")
 
 
-@dataclass
-class Request:
-    """With both a text and a vector, the search is hybrid."""
+class Selection(NamedTuple):
+    """What is kept of a ranking."""
 
-    text: str | None
-    vector: object
     k: int
-    where: Filter | None
-    exact: bool
-    expansion: int
-    min_score: float | None
-    diversity: float | None
-    candidates: int
+    min_score: float | None = None
+    diversity: float | None = None
 
 
 class Searcher:
@@ -52,6 +45,7 @@ class Searcher:
                 replica = self._keeper.current()
                 if replica is None:
                     return []
+                replica.warm()
                 allow = where and replica.matching(where)
                 found = nearest(replica, query, k, expansion, exact, allow)
                 hits = self._vector_hits(replica, *found)
@@ -60,7 +54,7 @@ class Searcher:
                     return hits
             except VanishedError:
                 pass
-            return self.run(Request(None, query, k, where, exact, expansion, None, None, k))
+            return self.run(Query(None, query, k, expansion, exact), where, Selection(k))
 
     def by_vectors(
         self, queries: object, k: int, where: Filter | None, expansion: int, exact: bool
@@ -76,8 +70,8 @@ class Searcher:
 
         return self.in_one_state(search, where) or [[] for _ in check_vectors(queries, None, "ip")]
 
-    def run(self, request: Request) -> list[Hit]:
-        return self.in_one_state(lambda *view: self._run(request, *view), request.where) or []
+    def run(self, query: Query, where: Filter | None, selection: Selection) -> list[Hit]:
+        return self.in_one_state(partial(self._run, query, selection), where) or []
 
     def in_one_state(
         self, work: Callable[[Replica, Mask | None], T], where: Filter | None
@@ -91,34 +85,19 @@ class Searcher:
                     return None
                 return work(replica, replica.matching(where) if where else None)
 
-    def _run(self, request: Request, replica: Replica, allow: Mask | None) -> list[Hit]:
-        metric, k = replica.spec.metric, request.candidates
-        similarity: Any = None
-        if request.vector is None:
-            assert request.text is not None
-            keys, scores = keywords.keyword_matches(
-                self._tables, replica, request.text, allow, at_least=k
-            )
-            order = keywords.best(keys, scores, k)
-            keys, scores = keys[order], scores[order]
-        else:
-            vector = check_query(request.vector, replica.ndim, metric)
-            settings = (k, request.expansion, request.exact, allow)
-            if request.text is None:
-                keys, distances = nearest(replica, vector, *settings)
-                similarity = scores = best_score(metric) - distances.astype(np.float64)
-            else:
-                keys, scores, similarity = keywords.hybrid(
-                    self._tables, replica, request.text, vector, *settings
-                )
+    def _run(
+        self, query: Query, selection: Selection, replica: Replica, allow: Mask | None
+    ) -> list[Hit]:
+        replica.warm()
+        keys, scores, similarity = rank(self._tables, replica, query, allow)
         chosen: Any = np.arange(len(keys))
-        if request.min_score is not None:
+        if selection.min_score is not None:
             # Float32 puts an exact match a hair under its perfect score.
-            chosen = chosen[scores >= request.min_score - 1e-6]
-        if request.diversity and len(chosen):
-            relevance = unit_range(scores[chosen], metric)
+            chosen = chosen[scores >= selection.min_score - 1e-6]
+        if selection.diversity and len(chosen):
+            relevance = unit_range(scores[chosen], replica.spec.metric)
             vectors = replica.index.get(keys[chosen])
-            chosen = chosen[diverse(vectors, relevance, request.k, request.diversity)]
+            chosen = chosen[diverse(vectors, relevance, selection.k, selection.diversity)]
         similarities = [None] * len(chosen) if similarity is None else similarity[chosen].tolist()
         rows = self._rows(keys[chosen])
         return [

@@ -4,8 +4,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hardwon.db.database import Database, Row
+from hardwon.db.lists import IN_LIST, sql_list
 
 # Scripts that put no spaces between words: Thai to Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = (
@@ -19,6 +24,7 @@ _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _SPLITS_A_WORD = re.compile(r"[!-/:-@\[-`{-~\u2010-\u2027]+")
 # Erasing in place costs a page rewrite for each word; past this share, one merge is cheaper.
 _SHARE_WORTH_A_MERGE = 0.02
+_PAGES_PER_STEP = 2000
 
 
 def phrases(query: str) -> list[str]:
@@ -77,26 +83,38 @@ class FullText:
     def merge(self) -> None:
         self._db.execute(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")
 
-    def count(self, phrase: str, limit: int) -> int:
-        """How many texts hold the phrase, counting no further than `limit`."""
-        return int(
-            self._db.value(
-                f"SELECT count(*) FROM (SELECT 1 FROM {self._table}(?) LIMIT ?)",
-                (_quoted(phrase), limit),
-            )
+    def merge_gradually(self) -> None:
+        """`merge`, in short transactions. One segment is three times as quick to search as ten."""
+        pages = -_PAGES_PER_STEP  # The sign asks for all the segments, however unlike in size.
+        while True:
+            with self._db.write(), self._db.native() as sqlite:
+                before = sqlite.total_changes()
+                self._set("merge", pages)
+                if sqlite.total_changes() - before < 2:
+                    return
+            pages = _PAGES_PER_STEP
+            self._db.give_way()
+
+    def keys(self, phrase: str, limit: int) -> NDArray[np.int64]:
+        """The first keys, in order, of the texts that hold the phrase."""
+        # One string crosses into Python much faster than a row for each key.
+        listed = self._db.value(
+            f"SELECT group_concat(rowid) FROM (SELECT rowid FROM {self._table}(?) LIMIT ?)",
+            (_quoted(phrase), limit),
         )
+        return np.fromstring(listed or "", np.int64, sep=",")
 
-    def term_weights(self, phrase: str, size: int) -> tuple[list[int], list[float]]:
-        """The keys of the texts that hold the phrase, and BM25's term-frequency factor for each.
+    def term_weights(self, phrase: str, keys: Any, holders: int, size: int) -> list[float]:
+        """BM25's term-frequency factor for some of the phrase's keys, which are sorted.
 
-        FTS5's own IDF is divided out, since it is zero for any word in half of the `size` texts.
+        FTS5's own IDF, for `holders` among `size` texts, is divided out: it is zero for any word
+        in half of the texts.
         """
-        rows = self._db.rows(
-            f"SELECT rowid, bm25({self._table}) FROM {self._table}(?)", (_quoted(phrase),)
+        idf = math.log((size - holders + 0.5) / (holders + 0.5))
+        return self._db.column(
+            f"SELECT bm25({self._table}) / ? FROM {self._table}(?) WHERE +rowid {IN_LIST}",
+            (-idf if idf > 0 else -1e-6, _quoted(phrase), sql_list(keys)),
         )
-        idf = math.log((size - len(rows) + 0.5) / (len(rows) + 0.5))
-        scale = -1 / (idf if idf > 0 else 1e-6)
-        return [row[0] for row in rows], [row[1] * scale for row in rows]
 
     def _set(self, option: str, value: int) -> None:
         self._db.execute(

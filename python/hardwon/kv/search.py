@@ -38,7 +38,7 @@ class EntrySearch:
         else:
             self._index_new_entries()
         found = [_candidate(row[2], row[0], _searchable(row), None) for row in waiting]
-        for hit in self._collection.search(text, k):
+        for hit in self._collection.search(text, k, context=0):
             namespace, key = hit.metadata["namespace"], hit.metadata["key"]
             found.append(_candidate(namespace, key, hit.text or "", hit.similarity))
         return found

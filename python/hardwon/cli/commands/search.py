@@ -15,6 +15,7 @@ from hardwon.cli.lookup import existing_collection, where_option
 @click.option("--mode", type=click.Choice(["hybrid", "vector", "keyword"]), help="Default: hybrid.")
 @click.option("--min-score", type=float, help="Leave out hits that score lower.")
 @click.option("--diversity", type=float, help="From 0 to 1: prefer hits unlike one another.")
+@click.option("--context", type=float, help="From 0 to 1: credit for records beside a hit.")
 @click.option("--exact", is_flag=True, help="Scan every vector.")
 @with_console
 def command(
