@@ -50,7 +50,7 @@ class Keywords:
         if len(self.keys) <= count:
             return self.keys
         cut = np.partition(self._rarities, -count - 1)[-count - 1]
-        above = self.keys[self._rarities > cut]
+        above: Keys = self.keys[self._rarities > cut]
         return above if len(above) >= at_least else self.keys[self._rarities >= cut]
 
     def strengths(self, records: Keys) -> Scores:
@@ -77,6 +77,7 @@ class Keywords:
 
     def _gather(self) -> None:
         postings = [as_keys([]), *(keys for _, keys, _, _ in self._terms)]
-        self.keys, positions = np.unique(np.concatenate(postings), return_inverse=True)
+        keys, positions = np.unique(np.concatenate(postings), return_inverse=True)
+        self.keys: Keys = keys
         rarities = np.repeat([term[3] for term in self._terms], [len(p) for p in postings[1:]] or 0)
         self._rarities = np.bincount(positions, rarities)

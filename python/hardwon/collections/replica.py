@@ -87,7 +87,7 @@ class Replica:
             return 0
         change, self.change = self.change, None
         logged = None if change is None else self._tables.changes_since(spec, change)
-        indexed = self._apply(*map(sorted, logged), progress=progress) if logged else 0
+        indexed = self._apply(sorted(logged[0]), sorted(logged[1]), progress) if logged else 0
         # A snapshot lacks what had expired by its writer's clock.
         if not logged or (not self._verified and len(self) != spec.size):
             live, held = as_keys(self._tables.live_keys(spec)), self.record_keys()
@@ -239,7 +239,8 @@ class _Floats:
 def _read_vectors(tables: Tables, spec: Spec, records: Keys) -> tuple[Keys, Vectors]:
     """The vectors of some records, with the index's key for each part."""
     assert spec.ndim
-    floats, sizes = bytearray(), []
+    floats = bytearray()
+    sizes: list[int] = []
     for start in range(0, len(records), _ROWS_PER_READ):
         blobs = tables.vectors(spec, records[start : start + _ROWS_PER_READ])
         sizes += map(len, blobs)
