@@ -7,6 +7,7 @@ import ast
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -51,17 +52,17 @@ def fetch(project: Project) -> None:
             archive.extractall(project.folder.parent, filter="data")
 
 
-def passing_tests(project: Project) -> set[str]:
+def passing_tests(project: Project, folder: Path) -> set[str]:
     """Test functions, as pytest names them, of which every case passed."""
     environment = os.environ | {
-        "PYTHONPATH": str((project.folder / project.package).parent),
+        "PYTHONPATH": str((folder / project.package).parent),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     options = "-v --tb=no --assert=plain --continue-on-collection-errors -p no:cacheprovider"
     command = [sys.executable, "-m", "pytest", "-o", "addopts=", *options.split()]
     output = subprocess.run(
-        command, cwd=project.folder, env=environment, capture_output=True, text=True, timeout=600
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
     ).stdout
     outcomes: dict[str, set[str]] = {"PASSED": set(), "FAILED": set(), "ERROR": set()}
     for line in output.splitlines():
@@ -95,20 +96,18 @@ def observe(project: Project, count: int) -> tuple[set[str], list[Mutation]]:
     fetch(project)
     cache = project.folder.parent / f"{project.folder.name}.json"
     saved = json.loads(cache.read_text()) if cache.exists() else {}
-    passing = set(saved.get("passing") or passing_tests(project))
+    passing = set(saved.get("passing") or passing_tests(project, project.folder))
     tried = [Mutation(**mutation) for mutation in saved.get("tried", [])]
     functions = list(_functions(project))
     random.Random(0).shuffle(functions)
     for file, name, first in functions[len(tried) :]:
         if sum(bool(mutation.failed) for mutation in tried) >= count:
             break
-        original = file.read_bytes()
-        try:
-            file.write_text(broken(original.decode(), first.lineno), "utf-8")
-            failed = sorted(passing - passing_tests(project))
-        finally:
-            file.write_bytes(original)
         path = file.relative_to(project.folder).as_posix()
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = shutil.copytree(project.folder, Path(scratch, "project"))
+            (copy / path).write_text(broken(file.read_text("utf-8"), first.lineno), "utf-8")
+            failed = sorted(passing - passing_tests(project, copy))
         tried.append(Mutation(path, name, first.lineno, failed))
         cache.write_text(json.dumps({"passing": sorted(passing), "tried": [*map(asdict, tried)]}))
     return passing, [mutation for mutation in tried if mutation.failed][:count]

@@ -33,12 +33,24 @@ def ground(domain: Path, problem: Path) -> Any:
     return grounding.ground(parser.parse_problem(parser.parse_domain()))
 
 
-def peer_searches(task: Any) -> dict[str, Callable[[], list[Any]]]:
-    """Its strongest admissible heuristic, and no heuristic at all, which wins on small problems."""
-    return {
-        "breadth-first": lambda: search.breadth_first_search(task),
-        "A* lm-cut": lambda: search.astar_search(task, planner.HEURISTICS["lmcut"](task)),
-    }
+def peer_time(task: Any, length: int) -> tuple[float, str]:
+    """The better of no heuristic and its strongest admissible one, which stops once it has lost."""
+    blind = fastest(lambda: search.breadth_first_search(task), length)
+
+    def informed() -> Any:
+        deadline, heuristic = time.perf_counter() + 2 * blind, planner.HEURISTICS["lmcut"](task)
+
+        def estimate(node: Any) -> Any:
+            if time.perf_counter() > deadline:
+                raise TimeoutError
+            return heuristic(node)
+
+        return search.astar_search(task, estimate)
+
+    try:
+        return min((blind, "breadth-first"), (fastest(informed, length), "A* lm-cut"))
+    except TimeoutError:
+        return blind, "breadth-first"
 
 
 def our_search(ours: Planner, task: Any) -> Callable[[], list[str]]:
@@ -87,7 +99,7 @@ def main() -> None:
             length, solve = problem["optimal_length"], our_search(mem.planner, task)
             replay(task, solve())
             ours = fastest(solve, length)
-            peer, how = min((fastest(run, length), how) for how, run in peer_searches(task).items())
+            peer, how = peer_time(task, length)
             pairs.append((peer, ours))
             cells = f"{peer * 1000:.1f} | {how} | {ours * 1000:.1f} | {peer / ours:.1f}"
             print(f"| {problem['name']} | {length} | {cells} |", flush=True)
