@@ -71,6 +71,8 @@ async def test_errors_arrive_unchanged(amem):
         await amem.kv.set("", 1)
     with pytest.raises(AttributeError, match="nothing"):
         await amem.kv.nothing()
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        await amem.call(next, iter(()))
 
 
 async def test_a_transaction_covers_its_tasks_and_nested_blocks(amem, mem):

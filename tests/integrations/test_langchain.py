@@ -95,7 +95,7 @@ def test_an_exact_match_scores_highest_and_survives_a_threshold(engine, path, me
             with warnings.catch_warnings(action="error"):
                 found = store.similarity_search_with_relevance_scores(text, k=30)
             scores = [score for _, score in found]
-            assert scores == sorted(scores, reverse=True)
+            assert scores[0] == 1 and (hybrid or scores == sorted(scores, reverse=True))
             assert [document.page_content for document in retriever.invoke(text)] == [text]
             assert store.similarity_search(text, score_threshold=1.0) == [found[0][0]]
 

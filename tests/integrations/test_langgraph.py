@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
@@ -57,7 +57,7 @@ filters = st.fixed_dictionaries(
         "deep": st.fixed_dictionaries({}, optional={"s": tests}),
     },
 )
-indexes = st.sampled_from([None, None, False, ["notes[*]"], ["$"], ["absent"]])
+indexes = st.sampled_from([None, None, False, ["notes[*]"], ["deep", "n"], ["absent"]])
 writes = st.lists(
     st.tuples(namespaces, item_keys, st.none() | values | values, indexes), min_size=4, max_size=25
 )
@@ -68,6 +68,7 @@ def described(items):
     return sorted(((i.namespace, i.key, i.value, i.score) for i in items), key=lambda i: i[:2])
 
 
+@settings(max_examples=25, phases=[Phase.generate])  # Shrinking a store takes minutes.
 @given(writes, st.data())
 def test_agrees_with_the_in_memory_store(engine, writes, data):
     index = {"embed": embed, "dims": 16, "fields": ["title", "notes[*]"]}

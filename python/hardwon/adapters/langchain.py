@@ -152,19 +152,30 @@ class HardwonVectorStore(Adapter, VectorStore):
         score_threshold: float | None = None,
         **options: Any,
     ) -> list[Hit]:
-        by_text = isinstance(query, str)
-        if by_text:
-            options["mode"] = "hybrid" if self._hybrid else "vector"
+        if self._hybrid and isinstance(query, str):
+            options = {"mode": "hybrid", "context": 0, **options}
+        elif isinstance(query, str):
+            options = {"mode": "vector", **options}
         hits = self.collection.search(query, k, filter, **options)
         if score_threshold is None:
             return hits
         floor = check_number(score_threshold, "score_threshold", 0, 1)
-        relevance = self._select_relevance_score_fn(by_text)
-        return [hit for hit in hits if relevance(hit.score) >= floor]
+        return [hit for hit, relevance in self._relevances(hits) if relevance >= floor]
 
-    def _select_relevance_score_fn(self, by_text: bool = True) -> Callable[[float], float]:
+    def _similarity_search_with_relevance_scores(
+        self, query: str, k: int = 4, **options: Any
+    ) -> list[tuple[Document, float]]:
+        hits = self._search(query, k, **options)
+        return [(_document(hit), relevance) for hit, relevance in self._relevances(hits)]
+
+    def _relevances(self, hits: list[Hit]) -> list[tuple[Hit, float]]:
+        """Keywords are left out, so that a threshold means the same in a hybrid search."""
+        relevance = self._select_relevance_score_fn()
+        return [(hit, 0.0 if hit.similarity is None else relevance(hit.similarity)) for hit in hits]
+
+    def _select_relevance_score_fn(self) -> Callable[[float], float]:
         """From 0 to 1, and rounded, since float32 puts an exact match a hair under 1."""
-        if self.collection.metric == "l2sq" and not (self._hybrid and by_text):
+        if self.collection.metric == "l2sq":
             return lambda score: round(1 / (1 + abs(score)), 5)
         return lambda score: round(min(1.0, max(0.0, score)), 5)
 

@@ -13,6 +13,7 @@ from hardwon.adapters import langgraph_filters as filters
 from hardwon.adapters.extras import needs_extra
 from hardwon.adapters.opening import Adapter, Source
 from hardwon.aio import offload
+from hardwon.embedding.windows import FIELD_SEPARATOR
 from hardwon.errors import InputError, InputTypeError, NotFoundError
 from hardwon.values import check_count, check_number, plain
 
@@ -42,8 +43,6 @@ __all__ = ["HardwonStore"]
 # Labels are not empty and have no dots, so the first ".." of an id ends its namespace.
 _BEFORE_KEY = ".."
 _AFTER_ALL_KEYS = "./"
-# A text is cut into parts at this character, and scores as its best part.
-_BETWEEN_FIELDS = "\x1e"
 # Every record needs a vector, so the items that are not indexed share this one.
 _NO_MEANING = [1.0]
 
@@ -72,7 +71,8 @@ class HardwonStore(Adapter, BaseStore):
         self.collection = self.memory.collection(collection)
         self._unindexed = self.memory.collection(f"{collection}.unindexed")
         self._fields = None if index is False else _checked_fields(config.get("fields") or ["$"])
-        self._mode: Literal["hybrid", "vector"] = "hybrid" if hybrid else "vector"
+        # Items that were written one after another need not be related, so they lend no context.
+        self._mode: Any = {"mode": "hybrid", "context": 0} if hybrid else {"mode": "vector"}
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see the store as it was before the batch. Its writes happen all or none."""
@@ -121,7 +121,7 @@ class HardwonStore(Adapter, BaseStore):
         hits: list[Hit] = []
         unranked = [self.collection, self._unindexed]
         if op.query and op.query.strip() and self._fields and end:
-            hits = self.collection.search(op.query, end, where, mode=self._mode)
+            hits = self.collection.search(op.query, end, where, **self._mode)
             unranked = [self._unindexed]
         rest: list[Record] = []
         if wanted := end - len(hits):
@@ -169,7 +169,7 @@ class HardwonStore(Adapter, BaseStore):
             return None
         fields = self._fields if op.index is None else _checked_fields(op.index)
         texts = (text for field in fields for text in get_text_at_path(value, field))
-        return _BETWEEN_FIELDS.join(text for text in texts if text.strip()) or None
+        return FIELD_SEPARATOR.join(text for text in texts if text.strip()) or None
 
     def _refresh(self, read: Sequence[Hit | Record]) -> None:
         if not (ids := [one.id for one in read if "ttl" in one.metadata]):

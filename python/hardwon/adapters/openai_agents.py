@@ -65,9 +65,10 @@ class HardwonSession(Adapter, SessionABC):
             for later, item in enumerate(items):
                 self._kv.set(str(first - later), item, self._namespace)
 
-    def _pop(self) -> Any:
+    def _pop(self) -> TResponseInputItem | None:
         with self.memory.transaction():
             for newest in self._kv.list("", self._namespace, limit=1):
                 self._kv.delete(newest.key, self._namespace)
-                return newest.value
+                item: TResponseInputItem = newest.value
+                return item
         return None

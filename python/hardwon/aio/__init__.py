@@ -8,11 +8,11 @@ import functools
 import inspect
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import hardwon
+from hardwon.aio.threads import Threads
 
 if TYPE_CHECKING:
     from hardwon.memory import Memory
@@ -27,7 +27,7 @@ _MOST_THREADS = 32
 class _Transaction:
     """An open block. It holds a lock that belongs to one thread, so its calls all run there."""
 
-    def __init__(self, thread: Executor, outer: _Transaction | None) -> None:
+    def __init__(self, thread: Threads, outer: _Transaction | None) -> None:
         self.thread = thread
         self.outer = outer
         self.is_open = True
@@ -42,22 +42,9 @@ _transactions: contextvars.ContextVar[dict[object, _Transaction]] = contextvars.
 
 
 @functools.cache
-def _pool(_process_id: int) -> Executor:
-    """Not the loop's own: calls that wait for a transaction must not starve its other work."""
-    return ThreadPoolExecutor(_MOST_THREADS, "hardwon")
-
-
-async def _on(thread: Executor, work: Callable[[], T], finish: bool) -> T:
-    running = asyncio.get_running_loop().run_in_executor(
-        thread, contextvars.copy_context().run, work
-    )
-    if not finish:
-        return await running
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.wait([running])
-        raise
+def _pool(_process_id: int) -> Threads:
+    """A forked child has none of its parent's threads, so each process has its own."""
+    return Threads(_MOST_THREADS)
 
 
 async def _take_turn(owner: object) -> _Transaction | None:
@@ -79,9 +66,9 @@ async def offload(owner: object, work: Callable[[], T], *, finish: bool = False)
     """
     transaction = await _take_turn(owner)
     if transaction is None:
-        return await _on(_pool(os.getpid()), work, finish)
+        return await _pool(os.getpid()).run(work, finish)
     try:
-        return await _on(transaction.thread, work, finish)
+        return await transaction.thread.run(work, finish)
     finally:
         transaction.turn.release()
 
@@ -199,7 +186,7 @@ class AsyncMemory(Handle):
         """All or nothing, for this task and those that it starts. Other tasks' calls wait."""
         memory, block = self.sync, ExitStack()
         outer = await _take_turn(memory)
-        thread = outer.thread if outer else ThreadPoolExecutor(1, "hardwon-transaction")
+        thread = outer.thread if outer else Threads(1)
         transaction = _Transaction(thread, outer)
         token = _transactions.set({**_transactions.get(), memory: transaction})
         failure: tuple[Any, Any, Any] = (None, None, None)
@@ -208,15 +195,15 @@ class AsyncMemory(Handle):
             try:
                 async with transaction.turn:
                     transaction.is_open = False
-                    await _on(thread, lambda: block.__exit__(*failure), finish=True)
+                    await thread.run(lambda: block.__exit__(*failure), finish=True)
             finally:
                 if outer:
                     outer.turn.release()
                 else:
-                    thread.shutdown(wait=False)
+                    thread.stop()
 
         try:
-            await _on(thread, lambda: block.enter_context(memory.transaction()), finish=False)
+            await thread.run(lambda: block.enter_context(memory.transaction()))
             yield
         except BaseException as error:
             failure = (type(error), error, error.__traceback__)
@@ -273,7 +260,6 @@ def _handed_back(owner: object, result: Any) -> Any:
     return Handle(owner, result) if _reaches_the_store(type(result)) else result
 
 
-@functools.cache
 def _reaches_the_store(kind: type) -> bool:
     """False for plain data, and for a run: its steps stay in memory until its block ends."""
     markers = ("__struct_fields__", "__dataclass_fields__", "_fields", "__aenter__")
