@@ -186,3 +186,15 @@ def test_a_prompt_keeps_to_its_budget_and_stored_text_stays_one_item(mem):
     assert [line[:8] for line in recall.prompt().splitlines()] == [
         *("What wor", "- canary", "", "Pitfalls", "- on Fri")
     ]
+
+
+def test_the_record_can_be_read_back(mem, clock):
+    good, bad, _ = (mem.bank.add(TASK, strategy) for strategy in ("good", "bad", "untried"))
+    for pattern, success in [(bad, False), (good, True)]:
+        clock.advance(1)
+        mem.bank.feedback(mem.bank.recall(f"{TASK} now").id, success, used=pattern)
+        mem.experiences.record(TASK, success=success)
+    report(mem, good, [1, 1])
+    assert mem.bank.rewards() == mem.experiences.rewards() == [(clock() - 1, 0), (clock(), 1)]
+    assert [each.task for each in mem.bank.outcomes(good.id)] == [TASK, f"{TASK} now"]
+    assert [[each.id for each in side] for side in mem.bank.extremes()] == [[good.id], [bad.id]]

@@ -8,10 +8,18 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from hardwon.bank import drafts
-from hardwon.bank.records import Credit, Match, Pattern, Recall, Recommendation, pattern_ids
+from hardwon.bank import drafts, tiers
+from hardwon.bank.records import (
+    Credit,
+    Match,
+    Pattern,
+    Recall,
+    Recommendation,
+    TaskOutcome,
+    pattern_ids,
+)
 from hardwon.bank.shelf import Shelf
-from hardwon.bank.tables import Task
+from hardwon.bank.tables import KEPT_RECALLS, Task
 from hardwon.errors import InputError, LimitError, NotFoundError
 from hardwon.outcomes import (
     RELEVANCE_FLOOR,
@@ -147,6 +155,32 @@ class Bank(Shelf):
                 if (found := self._get_many([ranked.id, *ranked.agreeing]))
             ]
         return recommending.recommend(records, time_weight, token_weight)
+
+    def rewards(self, limit: int = KEPT_RECALLS) -> list[tuple[float, float]]:
+        """The time and reward of the latest recalls that had feedback, oldest first."""
+        return self._recalls.rewards(check_count(limit, "limit"))
+
+    def outcomes(self, id: str) -> list[TaskOutcome]:
+        """The tasks that a pattern remembers outcomes on, heaviest first."""
+        with self._db.read():
+            [pattern], kept = self._require([id]), self._outcomes.of(id)
+        return [
+            TaskOutcome(each.task or pattern.task, each.weight, each.gain / each.weight, each.at)
+            for each in sorted(kept, key=lambda each: -each.weight)
+            if each.weight
+        ]
+
+    def extremes(self, k: int = 10) -> tuple[list[Pattern], list[Pattern]]:
+        """Of the patterns with outcomes: the best that work, and the worst that do not."""
+        k, now = check_count(k, "k"), self._context.clock()
+        with self._db.read():
+            ranked = sorted(
+                (tiers.standing(score, won, lost, rate, now - (last or now))[1], id)
+                for id, score, won, lost, rate, last in self._patterns.standings()
+            )
+            best = [id for confidence, id in ranked[::-1][:k] if confidence >= WORKS_FROM]
+            worst = [id for confidence, id in ranked[:k] if confidence < WORKS_FROM]
+            return self._require(best), self._require(worst)
 
     def _rank(self, vector: Vectors, k: int, where: dict[str, Any] | None, floor: float) -> Ranking:
         import numpy as np

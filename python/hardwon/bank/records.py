@@ -101,6 +101,15 @@ class Credit(msgspec.Struct, frozen=True):
     """False if the recall already had its feedback, which the other fields then describe."""
 
 
+class TaskOutcome(msgspec.Struct, frozen=True):
+    """How a pattern has done on one task."""
+
+    task: str
+    weight: float
+    success_rate: float
+    at: float
+
+
 class Strategy(msgspec.Struct, frozen=True):
     """The patterns that give one strategy, taken together."""
 

@@ -159,6 +159,13 @@ class PatternTable:
             f"SELECT category, usage_count, {_STANDING} FROM bank_patterns WHERE retired_at IS NULL"
         )
 
+    def standings(self) -> list[Row]:
+        """Of the active patterns that have outcomes."""
+        return self._db.rows(
+            f"SELECT id, {_STANDING} FROM bank_patterns "
+            "WHERE retired_at IS NULL AND recent_rate IS NOT NULL"
+        )
+
     def _among(self, columns: str, ids: Iterable[str]) -> list[Row]:
         return self._db.rows(
             f"SELECT {columns} FROM bank_patterns WHERE id {IN_LIST}", (sql_list(ids),)
@@ -281,6 +288,13 @@ class RecallTable:
         """Recalls, and those with feedback."""
         every, answered = self._db.rows("SELECT count(*), count(reward) FROM bank_recalls")[0]
         return every, answered
+
+    def rewards(self, limit: int) -> list[Row]:
+        return self._db.rows(
+            "SELECT at, reward FROM bank_recalls WHERE reward IS NOT NULL "
+            "ORDER BY position DESC LIMIT ?",
+            (limit,),
+        )[::-1]
 
     def successes(self) -> list[dict[str, float]]:
         """The shares of credit for each recall that ended well."""

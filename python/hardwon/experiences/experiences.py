@@ -173,6 +173,10 @@ class Experiences(Part):
         """The latest applications of an experience, newest first."""
         return self._table.applications(check_name(experience_id, "experience_id"))
 
+    def rewards(self, limit: int = 50_000) -> builtins.list[tuple[float, float]]:
+        """The time and reward of the latest experiences that have an outcome, oldest first."""
+        return self._table.rewards(check_count(limit, "limit"))
+
     def status(self) -> dict[str, Any]:
         return self._table.totals()
 

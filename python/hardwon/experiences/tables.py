@@ -60,6 +60,13 @@ class ExperienceTable:
     def count(self) -> int:
         return int(self._db.value("SELECT count(*) FROM experiences"))
 
+    def rewards(self, limit: int) -> list[Row]:
+        return self._db.rows(
+            "SELECT created_at, reward FROM experiences WHERE reward IS NOT NULL "
+            "ORDER BY created_at DESC LIMIT ?",
+            (limit,),
+        )[::-1]
+
     def totals(self) -> dict[str, Any]:
         sums = {
             "experiences": "1",

@@ -145,6 +145,16 @@ def stats(console: Console) -> None:
     console.show(totals, learning.fields(totals))
 
 
+@command.command()
+@click.argument("id")
+@with_console
+def outcomes(console: Console, id: str) -> None:
+    """Show the tasks that a pattern has been used for, and how it did on them."""
+    found = console.open().bank.outcomes(id)
+    rows = [(each.success_rate, each.weight, each.task) for each in found]
+    console.show(found, table(("success", "weight", "task"), rows, "No outcomes yet."))
+
+
 def _show_credit(console: Console, credit: Credit) -> None:
     shares = table(("pattern", "share"), credit.shares.items(), "No pattern was credited.")
     console.show(credit, shares if credit.counted else "This recall already has its feedback.")
