@@ -41,7 +41,7 @@ class Child:
         if not self.pid:
             try:
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
-                signal.alarm(280)  # It must not outlive a test that fails.
+                signal.alarm(200)  # It must not outlive a test that fails.
                 try:
                     outcome = True, function(*args)
                 except BaseException:

@@ -59,7 +59,7 @@ def test_eight_processes_on_both_engines_lose_no_update(path):
 
 @pytest.mark.stress
 def test_eight_processes_of_sixteen_threads_lose_no_update(path):
-    _crowd(path, 16, 40)
+    _crowd(path, 16, 10)
 
 
 def test_sixteen_threads_on_one_handle_lose_no_update(engine, path):

@@ -29,6 +29,17 @@ def test_status_counts_every_part(mem, engine, tmp_path):
     assert json.loads(json.dumps(status)) == status
 
 
+def test_status_says_how_far_each_saved_index_is_behind(mem, engine):
+    points = mem.collection("points")
+    points.put("first", vectors=random_vectors(1, seed=1))
+    assert mem.status()["indexes"]["points"]["unsaved_changes"] is None
+    points.put(names(1500), vectors=random_vectors(1500))
+    points.put("last", vectors=random_vectors(1, seed=2))
+    index = mem.status()["indexes"]["points"]
+    assert (index["records"], index["unsaved_changes"]) == (1502, 1)
+    assert (index["saved_bytes"] > 0) == (engine == "native")
+
+
 def test_status_needs_no_store_and_makes_none(cli, path, engine):
     assert "none yet" in cli("status").output
     assert json.loads(cli("status", "--json").output)["engine"] == engine

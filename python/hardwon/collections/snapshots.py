@@ -34,6 +34,10 @@ class Snapshots:
         change: int | None = self._usable("change", spec)
         return change
 
+    def size(self, spec: Spec) -> int:
+        query = f"SELECT total(length(data)) FROM index_chunks WHERE {_OWN}"
+        return int(self._db.value(query, (spec.number, self.engine)))
+
     def read(self, spec: Spec) -> bytearray:
         digests = _split(self._usable("CAST(digests AS BLOB)", spec) or b"")
         snapshot = bytearray()

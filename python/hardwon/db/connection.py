@@ -22,12 +22,15 @@ opening = threading.RLock()
 """Held while a descriptor of a store is opened or closed outside SQLite's knowledge."""
 
 
+pausing = threading.Lock()
+"""Threads wait in line, since a crowd that polls at once leaves the lock's holder no CPU."""
+_jitter = random.SystemRandom()
+
+
 def pause() -> None:
     """Short, uneven waits give every writer a chance, where SQLite's back-off starves some."""
-    time.sleep(_jitter.uniform(0.0002, 0.002))
-
-
-_jitter = random.SystemRandom()
+    with pausing:
+        time.sleep(_jitter.uniform(0.0002, 0.002))
 
 
 class Connection:

@@ -64,6 +64,7 @@ def _after() -> None:
 
 
 def _after_in_child() -> None:
+    connection.pausing = threading.Lock()
     for handle in _in_use:
         import ctypes
 

@@ -8,8 +8,9 @@ import msgspec
 import hardwon
 from hardwon.collections import reembedding
 from hardwon.collections.catalog import INTERNAL_PREFIX
+from hardwon.collections.snapshots import Snapshots
 from hardwon.collections.tables import Tables
-from hardwon.db import settings, upkeep
+from hardwon.db import Database, settings, upkeep
 from hardwon.db.format import FORMAT
 from hardwon.engine import backend, engine
 from hardwon.parts import Context, Part
@@ -36,10 +37,27 @@ def status(context: Context, parts: Mapping[str, Part]) -> dict[str, Any]:
         "reembedding_to": reembedding.target(db),
         "bytes": upkeep.sizes(db),
         "collections": _collections(context),
+        "indexes": _indexes(db),
         "parts": {name: part.status() for name, part in parts.items()},
         "jobs": msgspec.to_builtins(jobs),
         "failures": {job.name: job.error for job in jobs if job.failures},
     }
+
+
+def _indexes(db: Database) -> dict[str, Any]:
+    """What the running engine has saved of each collection's index, the parts' own included."""
+    snapshots, indexes = Snapshots(db, str(engine())), {}
+    with db.read():
+        for spec in Tables(db).specs():
+            if spec.ndim:
+                saved = snapshots.change(spec)
+                indexes[spec.name] = {
+                    "records": spec.size,
+                    "ndim": spec.ndim,
+                    "saved_bytes": snapshots.size(spec),
+                    "unsaved_changes": None if saved is None else spec.change - saved,
+                }
+    return indexes
 
 
 def _collections(context: Context) -> dict[str, Any]:
