@@ -18,8 +18,11 @@ from hardwon.healing.wiring import layout
 
 
 @click.group()
-def main() -> None:
+@click.option("--cpu-time", is_flag=True, help="For a machine that has other work to do.")
+@click.pass_context
+def main(context: click.Context, cpu_time: bool) -> None:
     """Benchmarks of the swarm and its healing loop."""
+    context.obj = time.process_time if cpu_time else time.perf_counter
 
 
 @contextmanager
@@ -32,9 +35,10 @@ def store(clock: Callable[[], float] = time.time) -> Iterator[hardwon.Memory]:
 
 
 def timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
+    timer = click.get_current_context().obj
+    began: float = timer()
     work()
-    return 1000 * (time.perf_counter() - began)
+    return 1000 * (float(timer()) - began)
 
 
 @main.command()
