@@ -158,3 +158,42 @@ def test_one_users_texts_do_not_weigh_anothers(mem):
     notes.put(map(str, range(54)), texts, np.ones((54, 2)), metadata)
     assert notes.search("kiwi lime", where={"mine": True})[0].text == "kiwi"
     assert notes.search("kiwi lime")[0].text == "lime"
+
+
+def test_the_grammar_of_a_question_does_not_outrank_its_meaning(real_mem):
+    texts = {
+        "bread": "How do I bake sourdough bread at home",
+        "auth": "Rotate JWT signing keys and hash passwords with argon2",
+        "cat": "The cat is on the mat and it is asleep",
+        "pool": "Postgres connection pool exhausted under load",
+    }
+    notes = real_mem.collection("notes")
+    notes.put(texts, texts.values())
+    assert notes.search("how do I secure user login")[0].id == "auth"
+    assert notes.search("why is it that the database times out")[0].id == "pool"
+
+
+def test_function_words_count_alone_as_acronyms_and_to_fill_a_page(mem):
+    texts = {"it": "ask IT", "hamlet": "to be or not to be", "ice": "ice", "how": "how do I"}
+    notes = mem.collection("notes")
+    notes.put(texts, texts.values(), np.ones((4, 2)))
+    assert notes.search("to be", 1, vector=[1, 1])[0].id == "hamlet"
+    assert notes.search("the IT desk", 1, vector=[1, 1])[0].score > 1.1
+    assert [hit.id for hit in notes.search("how do I get ice")] == ["ice", "how"]
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("see issue#123", "issue"),
+        ("count++ in a loop", "count"),
+        ("Hauptstraße", "HAUPTSTRASSE"),
+        ("soft\N{SOFT HYPHEN}ware", "software"),
+        ("a " * 5000, "a-" * 200_000),
+    ],
+    ids=["number sign", "increment", "sharp s", "soft hyphen", "endless phrase"],
+)
+def test_a_word_is_found_however_it_is_written(mem, text, query):
+    notes = mem.collection("notes")
+    notes.put("a", text, np.ones(2))
+    assert [hit.id for hit in notes.search(query)] == ["a"]

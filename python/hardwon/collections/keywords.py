@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hardwon.collections import function_words
 from hardwon.collections.nearest import Scores
 from hardwon.collections.replica import Replica
 from hardwon.collections.tables import Tables, as_keys
@@ -14,13 +15,16 @@ _MOST_PHRASES = 256
 # A word in more texts than this says little and costs much.
 _COMMON_SHARE = 0.005
 _COMMON_AT_LEAST = 400
+# Words that are taken back fill the page, and must not outweigh the others.
+_LEFT_OUT_WEIGHT = 0.1
 
 
 class Keywords:
     """The records that hold a query's words. Finding them is cheap; scoring one costs a read.
 
-    Common words are left out, unless the others match fewer than `at_least` records. A word's
-    rarity is judged among the allowed records, so that one user's texts do not weigh another's.
+    Common words and function words are left out, unless the others match fewer than `at_least`
+    records. A word's rarity is judged among the allowed records, so that one user's texts do not
+    weigh another's.
     """
 
     def __init__(
@@ -36,13 +40,15 @@ class Keywords:
         wanted = sorted(phrases(text), key=len, reverse=True)[:_MOST_PHRASES] if self._size else []
         common = replica.text_traits.common_phrases
         common_from = max(_COMMON_AT_LEAST, int(self._size * _COMMON_SHARE))
+        left_out = function_words.among(wanted, text) | common.intersection(wanted)
         for phrase in wanted:
-            if phrase not in common and not self._look_up(phrase, common_from):
+            if phrase not in left_out and not self._look_up(phrase, common_from):
                 common.add(phrase)
+                left_out.add(phrase)
         self._gather()
         if len(self.keys) < at_least:
-            for phrase in common.intersection(wanted):
-                self._look_up(phrase, self._size + 1)
+            for phrase in sorted(left_out):
+                self._look_up(phrase, self._size + 1, _LEFT_OUT_WEIGHT)
             self._gather()
 
     def likeliest(self, count: int, at_least: int) -> Keys:
@@ -65,14 +71,14 @@ class Keywords:
         ideal = sum(rarity for *_, rarity in self._terms)
         return scores / max(ideal, scores.max(initial=1e-9))
 
-    def _look_up(self, phrase: str, too_many: int) -> bool:
+    def _look_up(self, phrase: str, too_many: int, weight: float = 1) -> bool:
         found = as_keys(self._fulltext.keys(phrase, too_many))
         if len(found) == too_many:
             return False
         # The keyword index also holds staged, expired and replaced rows.
         keys = found[self._replica.holds(found, self._allow)]
         rarity = math.log((self._population + 1) / (max(1, len(keys)) + 0.5))
-        self._terms.append((phrase, keys, len(found), max(rarity, 1e-3)))
+        self._terms.append((phrase, keys, len(found), max(rarity, 1e-3) * weight))
         return True
 
     def _gather(self) -> None:

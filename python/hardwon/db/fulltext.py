@@ -19,12 +19,14 @@ _UNSPACED = (
 )
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
-_SIGNED_NAME = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?![A-Za-z+#])")
+_SIGNED_NAME = re.compile(r"(?<=(?<![A-Za-z])[A-Za-z])(\+\+|#)(?![A-Za-z+#])")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _SPLITS_A_WORD = re.compile(r"[!-/:-@\[-`{-~\u2010-\u2027]+")
 # Erasing in place costs a page rewrite for each word; past this share, one merge is cheaper.
 _SHARE_WORTH_A_MERGE = 0.02
 _PAGES_PER_STEP = 2000
+# Matching a phrase costs its length times the length of each text that has its words.
+_WORDS_OF_A_PHRASE = 16
 
 
 def phrases(query: str) -> list[str]:
@@ -37,7 +39,7 @@ def phrases(query: str) -> list[str]:
                 continue
             words = [part for part in _SPLITS_A_WORD.split(piece) if _LETTER_OR_DIGIT.search(part)]
             if len(words) > 1:
-                found.append(" ".join(words))
+                found.append(" ".join(words[:_WORDS_OF_A_PHRASE]))
                 words = [part for part in words if len(part) > 1]
             found += words
     return list(dict.fromkeys(found))
@@ -124,7 +126,7 @@ class FullText:
 
 def _normalized(text: str) -> str:
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text)
+        text = unicodedata.normalize("NFKC", text).replace("ß", "ss").replace("\N{SOFT HYPHEN}", "")
     if "++" in text or "#" in text:
         # The tokenizer drops signs, which would make one word of C, C++ and C#.
         text = _SIGNED_NAME.sub(lambda sign: "sharp " if sign[0] == "#" else "plusplus ", text)
