@@ -51,3 +51,50 @@ def test_secrets_are_masked_in_queries_only(mem, words):
         assert secret not in str(hits)
     assert "swordfish99" not in str(words.seen)
     assert mem.kv.get("deploy key") == token
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "namespace"),
+    [
+        ("deploy_password", "correct horse battery staple", "default"),
+        ("deploy/api_key", "horse", "default"),
+        ("deploy", "horse", "secrets"),
+        ("deploy", {"headers": {"Authorization": "horse"}}, "default"),
+    ],
+)
+def test_a_name_alone_marks_a_secret(mem, words, key, value, namespace):
+    mem.kv.set(key, value, namespace)
+    (hit,) = mem.query("deploy")
+    assert "horse" not in str(hit) + str(words.seen)
+
+
+def test_a_note_under_a_secret_name_stays_searchable(mem):
+    mem.kv.set("reset-password", "Send a link by mail, and let that walrus expire after one hour")
+    assert "walrus" in mem.query("walrus")[0].text
+
+
+def test_secrets_of_a_collection_reach_neither_hits_nor_model(mem, words):
+    metadata = {"password": "correct horse battery", "db": {"secret": 90210417}}
+    mem.collection("own").put("a", "deploy with password=swordfish99", np.ones(2), metadata)
+    (hit,) = mem.query("deploy")
+    for secret in ("horse", "90210417", "swordfish99"):
+        assert secret not in str(hit) + str(words.seen)
+
+
+def test_copies_do_not_crowd_other_texts_out(mem):
+    texts = ["rotate keys"] * 300 + ["rotate keys monthly", "rotate keys weekly"]
+    mem.collection("notes").put([str(number) for number in range(302)], texts)
+    assert len(mem.query("rotate keys", k=3)) == 3
+
+
+def test_a_long_text_without_our_vectors_is_judged_where_it_matches(mem, words):
+    mem.collection("own").put("a", "filler " * 20_000 + "walrus tusk " * 80, np.ones(2))
+    assert mem.query("walrus")[0].score > 0.7
+    assert sum(map(len, words.seen)) < 2000
+
+
+def test_sources_are_any_iterable_of_names(mem):
+    mem.kv.set("plan", "walrus")
+    assert len(mem.query("walrus", sources=iter(["kv"]))) == 1
+    with pytest.raises(errors.InputTypeError, match="sources"):
+        mem.query("walrus", sources=5)

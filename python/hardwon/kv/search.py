@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _ENTRIES_PER_STEP = 1000
 _SEARCHED_CHARS = 20_000
+# Under a key like "reset-password", a text longer than any passphrase is a note, not a secret.
+_WORDS_OF_A_SECRET = 10
 
 
 class EntrySearch:
@@ -73,8 +75,12 @@ def _candidate(namespace: str, key: str, text: str, similarity: float | None) ->
 
 def _searchable(row: Row) -> str:
     """Secrets are masked first, so that neither index nor model sees them."""
-    from hardwon.privacy import mask_secrets
+    from hardwon.privacy import mask_secrets, scrub_json
 
-    key, value = row[0], from_json(row[1])
+    key, value, namespace = row[0], from_json(row[1]), row[2]
+    if not isinstance(value, str) or value.count(" ") < _WORDS_OF_A_SECRET:
+        # A name, such as "password" or "secrets", can be all that marks a value as a secret.
+        for name in (key, namespace.removesuffix("s")):
+            (value,) = scrub_json({name: value}, mask_secrets).values()
     shown: Any = value if isinstance(value, str) else to_json(value, "the value")
     return mask_secrets(f"{key}: {shown}")[:_SEARCHED_CHARS]
