@@ -18,7 +18,9 @@ MAX_JSON_DEPTH = 64
 
 from_json = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
-_PLAIN = frozenset({str, int, bool, type(None)})
+_PLAIN = frozenset({str, bool, type(None)})
+# JSON readers, ours too, give up on a number of some thousands of digits.
+_MOST_INTEGER_BITS = 8192
 
 
 def new_id() -> str:
@@ -54,7 +56,7 @@ def check_name(value: object, what: str) -> str:
 def check_number(value: object, what: str, low: float = -math.inf, high: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputTypeError(f"{what} must be a number, not {value!r}")
-    if not abs(value) < 1e308:  # type: ignore[operator]
+    if not abs(value if isinstance(value, int) else float(value)) < 1e308:
         raise InputError(f"{what} must be finite, not {value!r}")
     if not low <= float(value) <= high:
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
@@ -97,6 +99,10 @@ def plain(value: Any, what: str, depth: int = 0) -> Any:
     """`value` in JSON's own types: tuples and arrays become lists, dates ISO 8601 text."""
     if type(value) in _PLAIN:
         return value
+    if isinstance(value, int):
+        if value.bit_length() > _MOST_INTEGER_BITS:
+            raise LimitError(f"{what} holds an integer of more than {_MOST_INTEGER_BITS:,} bits")
+        return int(value)
     if depth >= MAX_JSON_DEPTH:
         raise LimitError(f"{what} is nested more than {MAX_JSON_DEPTH} levels deep")
     if isinstance(value, dict | Mapping):
@@ -112,10 +118,10 @@ def plain(value: Any, what: str, depth: int = 0) -> Any:
         return float(value)
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, int):
-        return int(value)
     if isinstance(value, datetime.date):
         return value.isoformat()
+    if getattr(getattr(value, "dtype", None), "kind", None) == "M":
+        value = value.astype("datetime64[us]")  # NumPy gives finer dates as bare integers.
     if hasattr(value, "tolist"):
         return plain(value.tolist(), what, depth + 1)
     raise InputTypeError(f"{what} holds a {type(value).__name__}, which JSON cannot store")

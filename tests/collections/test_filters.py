@@ -115,3 +115,31 @@ def test_a_field_outgrows_its_narrow_codes(points):
     assert [record.id for record in points.list({"n": 400})] == ["390"]
     assert points.count({"n": {"$gt": 0}}) == 602
     assert points.count({"n": {"$in": list(range(100))}}) == 91
+
+
+def test_huge_filters_are_refused_and_long_lists_are_not(points):
+    with pytest.raises(errors.LimitError, match="conditions"):
+        points.count({"$or": [{"n": number} for number in range(10_001)]})
+    with pytest.raises(errors.LimitError, match="fields"):
+        points.count({f"field{number}": 1 for number in range(65)})
+    assert points.count({"$or": [{"n": number} for number in range(10_000)]}) == 1
+    days = [datetime.date(2026, 3, 1) + datetime.timedelta(days) for days in range(20_000)]
+    assert [record.id for record in points.list({"at": {"$in": days}})] == ["c"]
+
+
+@pytest.mark.parametrize("where", [{"n": {"$gte": 3000}}, {"odd": True}, {"n": {"$lt": 40}}])
+def test_pages_of_a_filter_hold_each_match_once(mem, clock, where):
+    points, numbers = mem.collection("many"), np.random.default_rng(0).permutation(4000).tolist()
+    points.put(
+        [f"{n:04}" for n in numbers],
+        vectors=np.ones((4000, 2)),
+        metadata=[{"n": n, "odd": n % 2 == 1} for n in numbers],
+        ttl=[None if n % 7 else 1 for n in numbers],
+    )
+    clock.advance(2)
+    paged = []
+    while page := points.list(where, limit=100, after=paged[-1] if paged else None):
+        assert len(paged) % 100 == 0
+        paged += [record.id for record in page]
+    assert paged == sorted(hit.id for hit in points.search([1, 1], 4000, where, exact=True))
+    assert len(paged) == points.count(where) > 0

@@ -225,3 +225,45 @@ def test_reopening_does_not_rebuild(path, monkeypatch):
     with hardwon.open(path) as second:
         assert second.collection("points").search(vectors[77], 1)[0].id == names(78)[77]
     assert 0 < len(read) < 1000
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda notes: notes.put({"a", "b"}, ["x", "y"]), "set has no order"),
+        (lambda notes: notes.put(["a", "b"], {"x", "y"}), "set has no order"),
+        (lambda notes: notes.put(["a"], {"a": "x"}), "not a dict"),
+        (lambda notes: notes.update({"a", "b"}, [{}, {"n": 1}]), "set has no order"),
+        (lambda notes: notes.put("b", "x", progress=True), "progress"),
+        (lambda notes: notes.search("x", rerank="model"), "rerank"),
+        (lambda notes: notes.count(np.ones(3)), "filter"),
+        (lambda notes: notes.delete(where=np.ones(3)), "filter"),
+        (lambda notes: ["absent"] in notes, "an id"),
+        (lambda notes: notes.put("b", "x", metadata={"n": -(10**4299)}), "integer"),
+    ],
+)
+def test_a_mistaken_argument_is_named(mem, call, cause):
+    notes = mem.collection("notes")
+    notes.put("a", "apple")
+    with pytest.raises(errors.InputError, match=cause):
+        call(notes)
+    assert [record.text for record in notes.list()] == ["apple"]
+
+
+def test_arguments_in_numpys_spelling_work(mem):
+    points = mem.collection("points")
+    at = np.datetime64("2026-01-01T00:00:00", "ns")
+    points.put("a", vectors=[1, 2], metadata={"at": at}, ttl=np.float32(5))
+    assert points.get("a").metadata == {"at": "2026-01-01T00:00:00"}
+    assert points.search([1, 2], exact=1)[0].id == points.search_many([[1, 2]], exact=1)[0][0].id
+    assert points.search_many([]) == []
+
+
+def test_a_refused_metric_is_not_remembered(mem):
+    points = mem.collection("points", "l2sq")
+    points.put("a", vectors=[1, 2])
+    with pytest.raises(errors.MismatchError):
+        mem.collection("points", "ip")
+    points.drop()
+    points.put("a", vectors=[1, 2])
+    assert points.metric == "l2sq"

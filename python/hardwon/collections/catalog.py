@@ -37,11 +37,10 @@ class Collections:
             raise InputError(f"names that start with {INTERNAL_PREFIX!r} are reserved")
         collection = self._named(name)
         if metric is not None:
-            collection._first_metric = check_metric(metric)
-            if collection.metric != metric:
-                raise MismatchError(
-                    f"{name!r} uses the metric {collection.metric!r}, not {metric!r}"
-                )
+            wanted, spec = check_metric(metric), collection._spec()
+            if spec and spec.metric != wanted:
+                raise MismatchError(f"{name!r} uses the metric {spec.metric!r}, not {metric!r}")
+            collection._first_metric = wanted
         return collection
 
     def internal(self, name: str) -> Collection:

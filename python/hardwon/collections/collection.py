@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
-from hardwon.collections import filters, records
+from hardwon.collections import filters, paging, records
 from hardwon.collections.keeper import Keeper
 from hardwon.collections.load import Load, rows_per_transaction
 from hardwon.collections.rankings import Query
@@ -21,7 +21,7 @@ from hardwon.embedding.embeddings import Embeddings
 from hardwon.engine.checks import check_vectors
 from hardwon.engine.contract import Metric, Progress, Vectors
 from hardwon.errors import FilterError, InputError, InputTypeError, MismatchError, NotFoundError
-from hardwon.values import check_count, check_number, check_text, expiry, from_json
+from hardwon.values import check_count, check_name, check_number, check_text, expiry, from_json
 
 Ids: TypeAlias = str | Iterable[str]
 Where: TypeAlias = Mapping[str, Any]
@@ -60,7 +60,7 @@ class Collection:
         return True
 
     def __contains__(self, id: str) -> bool:
-        return self.get(id) is not None
+        return self.get(check_name(id, "an id")) is not None
 
     @property
     def metric(self) -> Metric:
@@ -103,7 +103,8 @@ class Collection:
         progress: Progress | None = None,
     ) -> Batch:
         """The slow half of `put`, which checks and embeds. Do it ahead of a transaction."""
-        ids = records.check_ids(ids, distinct=True)
+        ids = records.check_ids(records.check_ordered(ids, "ids"), distinct=True)
+        _check_function(progress, "progress")
         embedded, spec, now = vectors is None, self._spec(), self._now()
         metric = spec.metric if spec else self._first_metric
         texts = records.check_texts(texts, ids, required=embedded and bool(ids))
@@ -138,6 +139,8 @@ class Collection:
 
     def update(self, ids: Ids, metadata: Any = None, *, ttl: Ttl = _UNCHANGED) -> None:
         """Replace the metadata of records, or their time to live (None: forever), or both."""
+        if metadata is not None:
+            records.check_ordered(ids, "ids")
         ids = records.check_ids(ids, distinct=True)
         encoded = None if metadata is None else records.check_metadata(metadata, ids)
         with self._db.write():
@@ -151,7 +154,7 @@ class Collection:
 
     def delete(self, ids: Ids | None = None, *, where: Where | None = None) -> int:
         """Delete by id, by filter, or those of the ids that match it. Gives how many went."""
-        if ids is None and not where:
+        if ids is None and where is None:
             raise FilterError("give ids or a filter with a condition; `drop` deletes everything")
         wanted = None if ids is None else records.check_ids(ids)
         condition = None if where is None else filters.parse(where)
@@ -205,7 +208,7 @@ class Collection:
         if condition := _parsed(where):
             page = self._searcher.in_one_state(
                 lambda replica, allow: self._records(
-                    self._tables.first_by_id(replica.record_keys(allow), start, most)
+                    paging.page(self._tables, replica, allow, start, most)
                 ),
                 condition,
             )
@@ -246,6 +249,7 @@ class Collection:
         if type(k) is not int or not 0 < k < 2**31:
             k = min(check_count(k, "k", 1), 2**31)
         condition = None if where is None else _parsed(where)
+        exact = bool(exact)
         options = (mode, min_score, diversity, rerank, context)
         if vector is None and options == _NO_OPTIONS and not isinstance(query, str):
             return self._searcher.by_vector(query, k, condition, self.expansion_search, exact)
@@ -255,6 +259,7 @@ class Collection:
             diversity = check_number(diversity, "diversity", 0, 1)
         if context is not None:
             context = check_number(context, "context", 0, 1)
+        _check_function(rerank, "rerank")
         if diversity and rerank:
             raise InputError("give `diversity` or `rerank`, not both")
         pool = k
@@ -274,7 +279,10 @@ class Collection:
     ) -> builtins.list[builtins.list[Hit]]:
         """A vector search for each row, on all cores."""
         k = min(check_count(k, "k", 1), 2**31)
-        return self._searcher.by_vectors(vectors, k, _parsed(where), self.expansion_search, exact)
+        condition, expansion = _parsed(where), self.expansion_search
+        if isinstance(vectors, builtins.list | tuple) and not vectors:
+            return []
+        return self._searcher.by_vectors(vectors, k, condition, expansion, bool(exact))
 
     def optimize(self) -> None:
         """Erase expired rows, tune the index and save it. Nothing depends on calling this."""
@@ -347,7 +355,14 @@ class Collection:
 
 def _parsed(where: Where | None) -> filters.Filter | None:
     """To a read, an empty filter is no filter."""
-    return None if where is None or where == {} else filters.parse(where)
+    if where is None or (isinstance(where, dict) and not where):
+        return None
+    return filters.parse(where)
+
+
+def _check_function(given: object, what: str) -> None:
+    if given is not None and not callable(given):
+        raise InputTypeError(f"{what} must be a function, not {type(given).__name__}")
 
 
 def _refuse(unknown: Mapping[str, Any]) -> None:

@@ -101,6 +101,9 @@ class Column:
         codes = (self._code_of.get(_identity(value)) for value in values)
         return self._has_code([code for code in codes if code is not None])
 
+    def at_any(self, moments: Iterable[datetime.date]) -> Mask:
+        return self._measured(instant, np.isin, [instant(moment) for moment in moments])
+
     def contains(self, value: Any) -> Mask:
         return self._has_code(self._codes_of_lists_with.get(_identity(value), []))
 
@@ -128,12 +131,10 @@ class Column:
                     self._codes_of_lists_with.setdefault(item, []).append(code)
         return code
 
-    def _measured(
-        self, measure: Callable[[Any], float], comparison: Comparison, bound: float
-    ) -> Mask:
+    def _measured(self, measure: Callable[[Any], float], compare: Comparison, bound: Any) -> Mask:
         if measure not in self._measures:
             self._measures[measure] = np.array(list(map(measure, self._values)))[self._codes]
-        matches: Mask = comparison(self._measures[measure][: self._size], bound)
+        matches: Mask = compare(self._measures[measure][: self._size], bound)
         return matches
 
     def _where(self, test: Callable[[Any], bool]) -> Mask:

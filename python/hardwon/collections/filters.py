@@ -15,39 +15,54 @@ Columns: TypeAlias = Callable[[str], Column]
 Filter: TypeAlias = Callable[[Columns], Mask]
 
 MAX_DEPTH = 32
+# A condition costs a pass over a column, and a field a read of every record's metadata.
+MAX_CONDITIONS = 10_000
+MAX_FIELDS = 64
 _RANGES = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$contains", "$exists", "$not", "$and", "$or")
 
 
-def parse(where: Any, path: str = "", depth: int = 0) -> Filter:
-    """`path` is the field that the enclosing keys have named so far."""
+def parse(where: Any) -> Filter:
+    fields: list[str] = []
+    parsed = _parse(where, "", 0, fields)
+    if len(fields) > MAX_FIELDS and len(set(fields)) > MAX_FIELDS:
+        raise LimitError(f"a filter may name {MAX_FIELDS} fields at most, not {len(set(fields))}")
+    return parsed
+
+
+def _parse(where: Any, path: str, depth: int, fields: list[str]) -> Filter:
+    """`path` is the field that the enclosing keys name. Each condition adds its own to `fields`."""
     if not isinstance(where, dict | Mapping) or not where:
         raise FilterError(f"a filter must be a dict with at least one condition, not {where!r}")
     if depth > MAX_DEPTH:
         raise LimitError(f"a filter may be nested {MAX_DEPTH} levels deep at most")
-    conditions = [_condition(path, key, operand, depth + 1) for key, operand in where.items()]
+    if len(fields) + len(where) > MAX_CONDITIONS:
+        raise LimitError(f"a filter may have {MAX_CONDITIONS:,} conditions; use $in for a list")
+    conditions = [_condition(path, *item, depth + 1, fields) for item in where.items()]
     return _joined(operator.and_, conditions)
 
 
-def _condition(path: str, key: Any, operand: Any, depth: int) -> Filter:
+def _condition(path: str, key: Any, operand: Any, depth: int, fields: list[str]) -> Filter:
     if not isinstance(key, str):
         raise FilterError(f"a filter's keys must be strings, not {key!r}")
     if not key.startswith("$"):
         path = f"{path}.{key}" if path else key
         if isinstance(operand, dict | Mapping) and operand:
-            return parse(operand, path, depth)
+            return _parse(operand, path, depth, fields)
+        fields.append(path)
         return _one_of(path, [operand])
     if key == "$not":
-        return _negated(parse(operand, path, depth))
+        return _negated(_parse(operand, path, depth, fields))
     if key in ("$and", "$or"):
         if not (filters := _items(key, operand)):
             raise FilterError(f"{key} needs at least one filter")
         join = operator.and_ if key == "$and" else operator.or_
-        return _joined(join, [parse(where, path, depth) for where in filters])
+        return _joined(join, [_parse(where, path, depth, fields) for where in filters])
     if key not in _OPERATORS:
         raise FilterError(f"unknown operator {key!r}; use one of {', '.join(_OPERATORS)}")
     if not path:
         raise FilterError(f"{key} needs a field, as in {{'size': {{'{key}': ...}}}}")
+    fields.append(path)
     return _test(path, key, operand)
 
 
@@ -71,12 +86,9 @@ def _one_of(path: str, operands: list[Any]) -> Filter:
     values = [plain(operand, "the filter") for operand in operands]
     tests: list[Filter] = [lambda columns: columns(path).equals_any(values)]
     # A date object equals that moment however it is spelled.
-    tests += [_at(path, operand) for operand in operands if isinstance(operand, datetime.date)]
+    if moments := [operand for operand in operands if isinstance(operand, datetime.date)]:
+        tests.append(lambda columns: columns(path).at_any(moments))
     return _joined(operator.or_, tests)
-
-
-def _at(path: str, moment: datetime.date) -> Filter:
-    return lambda columns: columns(path).compare(operator.eq, moment)
 
 
 def _items(key: str, operand: Any) -> list[Any]:

@@ -82,6 +82,9 @@ def check_texts(texts: Any, ids: Sequence[str], *, required: bool) -> list[Any]:
         if required:
             raise InputError("give texts to embed, or vectors")
         return [None] * len(ids)
+    if isinstance(texts, Mapping):
+        raise InputTypeError("texts must be a list, not a dict; pass its keys as ids, and values()")
+    check_ordered(texts, "texts")
     given = check_length(_listed(texts, "texts", str), ids, "texts")
     return [
         text
@@ -104,6 +107,12 @@ def check_metadata(metadata: Any, ids: Sequence[str]) -> list[str]:
     return encoded
 
 
+def check_ordered(column: Any, what: str) -> Any:
+    if isinstance(column, set | frozenset) and len(column) > 1:
+        raise InputTypeError(f"{what} must be a list: a set has no order to pair records up by")
+    return column
+
+
 def check_length(column: Any, ids: Sequence[str], what: str) -> Any:
     if len(column) != len(ids):
         raise InputError(f"there are {len(ids)} ids but {len(column)} {what}")
@@ -114,5 +123,6 @@ def _listed(given: Any, what: str, single: type) -> list[Any]:
     if isinstance(given, single):
         return [given]
     if not isinstance(given, Iterable) or isinstance(given, str | bytes):
-        raise InputTypeError(f"{what} must be a list, not {type(given).__name__}")
+        one = "a string" if single is str else "a dict"
+        raise InputTypeError(f"{what} must be {one} or a list of them, not {type(given).__name__}")
     return list(given)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hardwon.collections.columns import Column, field
-from hardwon.collections.filters import Filter
+from hardwon.collections.filters import MAX_FIELDS, Filter
 from hardwon.collections.snapshots import Snapshots
 from hardwon.collections.tables import Spec, Tables, as_keys
 from hardwon.engine import backend
@@ -19,7 +19,6 @@ from hardwon.values import from_json
 # In the index, the first part of a text has its record's key, and part n has n * PART added.
 PART = 2**44
 _ROWS_PER_READ = 4096
-_MOST_COLUMNS = 64
 _MISSES_BEFORE_WARMING = 16
 _BYTES_WARMED_AT_ONCE = 2 * 2**20
 
@@ -192,13 +191,14 @@ class Replica:
         return self.add(written, progress)
 
     def _column(self, path: str) -> Column:
-        column = self._columns.get(path)
+        # Put back last, so that the fields of the filter in hand are not those that make room.
+        column = self._columns.pop(path, None)
         if column is None or column.bloated:
             column = Column()
             self._fill({path: column}, np.sort(self.record_keys()))
-            if len(self._columns) >= _MOST_COLUMNS:
+            if len(self._columns) >= MAX_FIELDS:
                 del self._columns[next(iter(self._columns))]
-            self._columns[path] = column
+        self._columns[path] = column
         return column
 
     def _fill(self, columns: dict[str, Column], records: Keys) -> None:
