@@ -123,3 +123,23 @@ except errors.EmbedderError as error:
 """
     printed = python(source)
     assert "(1, 384)" in printed or "before `import usearch`" in printed
+
+
+def test_an_embedder_may_reuse_its_output_array(path):
+    class Numbers:
+        name, output = "numbers", np.ones((512, 2), np.float32)
+
+        def __call__(self, texts):
+            self.output[: len(texts), 0] = [int(text) for text in texts]
+            return self.output[: len(texts)]
+
+    texts = [str(number) for number in range(600)]
+    with hardwon.open(path, embedder=Numbers()) as mem:
+        mem.collection("numbers").put(texts, texts)
+        assert mem.collection("numbers").vectors(texts)[:, 0].tolist() == list(range(600))
+
+
+def test_endless_fields_do_not_each_cost_a_vector(words):
+    parts = windows("a\x1e" * 100_000 + "last", words)
+    assert len(parts) < 2500
+    assert parts[-1].endswith("last")

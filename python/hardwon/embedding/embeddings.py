@@ -131,4 +131,4 @@ class Embeddings:
             raise EmbedderError(
                 f"the embedder {self.name!r} gave {len(vectors)} vectors for {len(texts)} texts"
             )
-        return vectors
+        return vectors.copy()  # The embedder may fill the same array on its next call.

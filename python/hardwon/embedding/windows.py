@@ -8,13 +8,17 @@ FIELD_SEPARATOR = "\x1e"
 """Always starts a new part, so that a record is scored by its best field."""
 _DEFAULT_MAX_CHARS = 1000
 _SMALLEST_PART = 32
+# Each field costs a vector, however short it is. Those past this many run together.
+_MOST_FIELDS = 1000
 _LAST_SPACE = re.compile(r"\s(?=\S*$)")
 _SPACE = re.compile(r"\s")
 
 
 def windows(text: str, embedder: Embedder) -> list[str]:
     if FIELD_SEPARATOR in text:
-        fields = [field for field in text.split(FIELD_SEPARATOR) if field.strip()] or [" "]
+        fields = text.split(FIELD_SEPARATOR, _MOST_FIELDS)
+        fields[-1] = fields[-1].replace(FIELD_SEPARATOR, "\n")
+        fields = [field for field in fields if field.strip()] or [" "]
         return [part for field in fields for part in windows(field, embedder)]
     max_chars = getattr(embedder, "max_chars", _DEFAULT_MAX_CHARS)
     fits = getattr(embedder, "fits", None)
