@@ -6,7 +6,6 @@ on the same held-out queries, each asked once.
 """
 
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -24,7 +23,7 @@ from hardwon.embedding import MiniLM
 
 STAGES = (0, 100_000, 1_000_000)
 CREDITED = 10
-QUERIES = 1000
+QUERIES = 500
 
 
 def build(wordnet: Dataset, embedder: Replay, folder: Path) -> None:
@@ -47,10 +46,11 @@ def build(wordnet: Dataset, embedder: Replay, folder: Path) -> None:
     path.unlink()
 
 
-def milliseconds(call: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
+def milliseconds(call: Callable[..., object], *arguments: object) -> tuple[float, float]:
+    """On the wall clock, and of the process's CPU time."""
+    start, cpu = time.perf_counter(), time.process_time()
     call(*arguments)
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * (time.perf_counter() - start), 1000 * (time.process_time() - cpu)
 
 
 @click.command(help=__doc__)
@@ -72,9 +72,10 @@ def main(stores: Path | None) -> None:
                 rows[f"recall, {mem.bank.stats().outcomes:,.0f} outcomes"] = times[QUERIES:]
         times = [milliseconds(model, [query]) for query in queries[QUERIES - 10 : 2 * QUERIES]]
         rows["embedding the query"] = times[10:]
-    print("| | median ms | 95th percentile |\n|---|---|---|")
+    print("| | median ms | median CPU ms |\n|---|---|---|")
     for name, times in rows.items():
-        print(f"| {name} | {statistics.median(times):.2f} | {np.percentile(times, 95):.2f} |")
+        wall, cpu = np.median(times, axis=0)
+        print(f"| {name} | {wall:.2f} | {cpu:.2f} |")
 
 
 if __name__ == "__main__":
