@@ -1,0 +1,1 @@
+"""The pieces of `benches.operations`: its inputs, operations, clocks and tables."""

@@ -1,0 +1,155 @@
+"""Operations on the bare index, and through the adapters and asyncio."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import numpy as np
+
+import hardwon
+from benches.timed.inputs import NDIM
+from benches.timed.scene import Operation as Op
+from benches.timed.scene import Operations, Scene
+from benches.timed.storing import USER
+from hardwon import aio
+from hardwon.adapters import hnswlib
+
+
+def index(s: Scene) -> Operations:
+    index, path = hardwon.Index(ndim=NDIM, metric="cos"), s.folder / "vectors.hardwon"
+    vectors = s.inputs.vectors(s.rows)
+
+    def vector() -> Any:
+        return s.inputs.vectors(1)[0]
+
+    def spare() -> int:
+        index.add(s.rows, vector())
+        return s.rows
+
+    def rename_and_back(key: int) -> None:
+        index.rename(key, s.rows + 1)
+        index.rename(s.rows + 1, key)
+
+    yield Op("index.add all", lambda _: index.add(np.arange(s.rows), vectors), job="once")
+    yield Op("index.search", lambda x: index.search(x, 10), prepare=vector)
+    yield Op("index.add", lambda x: index.add(s.row(), x), prepare=vector)
+    yield Op("index.remove", index.remove, prepare=spare)
+    yield Op("index.rename and back", rename_and_back, prepare=s.row)
+    for method in ("get", "contains", "count"):
+        yield Op(f"index.{method}", getattr(index, method), prepare=s.row)
+    yield Op("index.__len__", lambda _: len(index))
+    yield Op("index.pairwise_distance", lambda x: index.pairwise_distance(x, 0), prepare=s.row)
+    yield Op("index.save", lambda _: index.save(path), job="rows")
+    yield Op("index.metadata", lambda _: hardwon.Index.metadata(path))
+    yield Op("index.restore", lambda _: hardwon.Index.restore(path), job="rows")
+    yield Op("index.load", lambda _: index.load(path), job="rows")
+    yield Op("index.copy", lambda _: index.copy(), job="rows")
+    yield Op("index.clear", lambda _: index.clear(), job="once")
+    yield Op(
+        "hardwon.similarity", lambda x: hardwon.similarity(x, vectors), prepare=vector, job="rows"
+    )
+
+
+def hnsw(s: Scene) -> Operations:
+    graph, path = hnswlib.Index("cosine", NDIM), str(s.folder / "vectors.bin")
+    labels = iter(range(s.rows))
+
+    def marked() -> int:
+        graph.mark_deleted(label := next(labels))
+        return label
+
+    yield Op("hnswlib.init_index", lambda _: graph.init_index(s.rows), job="once")
+    yield Op(
+        "hnswlib.add_items", graph.add_items, prepare=lambda: s.inputs.vectors(s.rows), job="once"
+    )
+    yield Op(
+        "hnswlib.knn_query", lambda x: graph.knn_query(x, 10), prepare=lambda: s.inputs.vectors(1)
+    )
+    yield Op("hnswlib.get_items", lambda x: graph.get_items([x]), prepare=s.row)
+    yield Op("hnswlib.mark_deleted", graph.mark_deleted, prepare=lambda: next(labels))
+    yield Op("hnswlib.unmark_deleted", graph.unmark_deleted, prepare=marked)
+    for method, value in (("set_ef", 50), ("set_num_threads", 1), ("resize_index", 2 * s.rows)):
+        yield Op(f"hnswlib.{method}", getattr(graph, method), prepare=lambda value=value: value)
+    yield Op("hnswlib.get_current_count", lambda _: graph.get_current_count())
+    yield Op("hnswlib.get_max_elements", lambda _: graph.get_max_elements())
+    yield Op("hnswlib.get_ids_list", lambda _: graph.get_ids_list(), job="rows")
+    yield Op("hnswlib.index_file_size", lambda _: graph.index_file_size(), job="rows")
+    yield Op("hnswlib.save_index", lambda _: graph.save_index(path), job="rows")
+    yield Op(
+        "hnswlib.load_index", lambda _: hnswlib.Index("cosine", NDIM).load_index(path), job="rows"
+    )
+
+
+def langchain(s: Scene) -> Operations:
+    from hardwon.adapters.langchain import HardwonRetriever, HardwonVectorStore
+
+    store = HardwonVectorStore(s.mem, collection="notes")
+    for method in ("similarity_search", "max_marginal_relevance_search"):
+        yield Op(f"langchain.{method}", getattr(store, method))
+        yield Op(
+            f"langchain.{method}_by_vector",
+            getattr(store, f"{method}_by_vector"),
+            prepare=lambda: s.inputs.vectors(1)[0].tolist(),
+        )
+    yield Op(
+        "langchain.similarity_search_with_score filtered",
+        lambda x: store.similarity_search_with_score(x, filter=USER),
+    )
+    yield Op("langchain.get_by_ids", lambda x: store.get_by_ids([x]), prepare=s.id)
+    yield Op("langchain.add_texts", lambda x: store.add_texts([x]))
+    yield Op("langchain.delete", store.delete, prepare=lambda: store.add_texts(s.inputs.texts(1)))
+    yield Op("langchain.from_texts 1", lambda x: store.from_texts([x], None, memory=s.mem))
+    yield Op("retriever.invoke", HardwonRetriever(memory=s.mem).invoke)
+
+
+def langgraph(s: Scene) -> Operations:
+    from langgraph.store.base import PutOp
+
+    from hardwon.adapters.langgraph import HardwonStore
+
+    store, user = HardwonStore(s.mem, index={"fields": ["text"]}), ("users", "7")
+
+    def puts() -> list[PutOp]:
+        return [
+            PutOp(("users", str(row % 50)), f"r{row}", {"text": text, "rank": row % 5})
+            for row, text in enumerate(s.inputs.texts(s.rows))
+        ]
+
+    def spare() -> None:
+        store.put(user, "spare", {"text": s.inputs.text()})
+
+    yield Op("langgraph.batch of all puts", store.batch, prepare=puts, job="once")
+    yield Op("langgraph.get", lambda _: store.get(user, "r7"))
+    yield Op("langgraph.put", lambda x: store.put(user, s.fresh(), {"text": x}))
+    yield Op("langgraph.search", lambda x: store.search(user, query=x))
+    yield Op("langgraph.search with no query", lambda _: store.search(user))
+    yield Op("langgraph.search by filter", lambda _: store.search(("users",), filter={"rank": 2}))
+    yield Op("langgraph.list_namespaces", lambda _: store.list_namespaces())
+    yield Op("langgraph.delete", lambda _: store.delete(user, "spare"), prepare=spare)
+
+
+def awaited(s: Scene) -> Operations:
+    from hardwon.adapters.openai_agents import HardwonSession
+
+    session, mem = HardwonSession("user", s.mem), aio.wrap(s.mem)
+
+    def messages(count: int) -> list[Any]:
+        return [{"role": "user", "content": text} for text in s.inputs.texts(count)]
+
+    with asyncio.Runner() as runner:
+
+        def op(name: str, call: Callable[[Any], Awaitable[object]], **options: Any) -> Op:
+            async def wait(value: object) -> None:
+                await call(value)
+
+            return Op(name, lambda x: runner.get_loop().run_until_complete(wait(x)), **options)
+
+        yield op(
+            "session.add_items all", session.add_items, prepare=lambda: messages(s.rows), job="once"
+        )
+        yield op("session.add_items", session.add_items, prepare=lambda: messages(1))
+        yield op("session.get_items 20", lambda _: session.get_items(20))
+        yield op("session.pop_item", lambda _: session.pop_item())
+        yield op("session.clear_session", lambda _: session.clear_session(), job="once")
+        yield op("aio.kv.get", mem.kv.get, prepare=s.id)
+        yield op("aio.bank.recall", mem.bank.recall)
