@@ -101,6 +101,8 @@ class Load:
     def _publish(self, sample: Batch) -> None:
         replica = self._index_ahead(sample)
         digests = [] if replica is None else self._keeper.stage(replica, replica.index.dump())
+        if replica is not None:
+            self._tables.fulltext(replica.spec).merge_gradually()
         with self._db.write():
             spec = self._admit(sample)
             staged = self._tables.unstage(self._id)
