@@ -98,3 +98,18 @@ def test_sources_are_any_iterable_of_names(mem):
     assert len(mem.query("walrus", sources=iter(["kv"]))) == 1
     with pytest.raises(errors.InputTypeError, match="sources"):
         mem.query("walrus", sources=5)
+
+
+def test_a_script_that_the_model_cannot_read_is_ranked_by_its_words(real_mem):
+    texts = {"slow": "ฐานข้อมูลช้ามาก", "weather": "วันนี้อากาศดี", "ship": "🚀", "zh": "数据库连接超时"}
+    real_mem.collection("notes").put(texts, texts.values())
+    assert [hit.id for hit in real_mem.query("อากาศ")] == ["weather"]
+    assert [hit.id for hit in real_mem.query("数据库的连接")] == ["zh"]
+    assert real_mem.query("🎉") == []
+
+
+def test_a_question_finds_what_its_telling_words_find(real_mem):
+    real_mem.bank.add("Speed up slow SQL report", "Add a covering index on orders")
+    real_mem.bank.add("How do I fix the flaky login test", "Wait for the session cookie")
+    (hit,) = real_mem.query("which index did we add")
+    assert "covering index" in hit.text

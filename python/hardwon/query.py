@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from hardwon.collections import function_words
+from hardwon.db.fulltext import normalized, phrases
 from hardwon.errors import InputError, InputTypeError
 from hardwon.parts import Candidate, Context, Part
 from hardwon.privacy import mask_secrets, scrub_json
@@ -47,12 +49,7 @@ def query(
     if not found:
         return []
     candidates = [candidate for _, candidate in found]
-    words = [*dict.fromkeys(_WORD.findall(text.casefold()))]
-    words = sorted(words, key=len, reverse=True)[:_MOST_WORDS]
-    similarity = _similarities(context, text, words, candidates)
-    coverage = _coverage(words, candidates)
-    # Squared, so that a few small words in common do not lift a text over the floor.
-    scores = similarity + coverage**2 * (1 - similarity) / 2
+    scores = _scores(context, text, candidates)
     hits: dict[str, QueryHit] = {}
     for at in np.argsort(-scores, kind="stable").tolist():
         if len(hits) < k and scores[at] >= _RELEVANCE_FLOOR:
@@ -62,6 +59,30 @@ def query(
                 metadata = scrub_json(_masked(candidate.metadata), mask_secrets)
                 hits[wording] = QueryHit(source, candidate.id, float(scores[at]), shown, metadata)
     return list(hits.values())
+
+
+def _scores(context: Context, text: str, candidates: Sequence[Candidate]) -> Any:
+    words = _words(text)
+    coverage = _coverage(words, candidates)
+    understands = getattr(context.embeddings.embedder, "understands", None)
+    if understands and not understands(text):
+        return coverage
+    similarity = _similarities(context, text, words, candidates)
+    # Squared, so that a few small words in common do not lift a text over the floor.
+    return similarity + coverage**2 * (1 - similarity) / 2
+
+
+def _words(text: str) -> list[str]:
+    """The words that tell, longest first. Scripts without spaces give pairs of characters."""
+    found = phrases(text)
+    grammar = function_words.among(found, text)
+    pieces = (phrase.casefold() for phrase in found if phrase not in grammar)
+    words = [
+        word
+        for piece in pieces
+        for word in (_WORD.findall(piece) if piece.isascii() else [piece.replace(" ", "")])
+    ]
+    return sorted(dict.fromkeys(words), key=len, reverse=True)[:_MOST_WORDS]
 
 
 def _wording(text: str) -> str:
@@ -131,7 +152,9 @@ def _excerpt(text: str, words: Sequence[str]) -> str:
 
 def _coverage(words: Sequence[str], candidates: Sequence[Candidate]) -> Any:
     """The share of the query's words in each text. Sources' BM25 scores are not comparable."""
-    held = np.array([_holds(words, candidate.text.casefold()) for candidate in candidates], float)
+    held = np.array(
+        [_holds(words, normalized(candidate.text).casefold()) for candidate in candidates], float
+    )
     rarity = np.log((len(candidates) + 1) / (held.sum(axis=0) + 0.5)) * [len(w) for w in words]
     return held @ rarity / rarity.sum() if words else np.zeros(len(candidates))
 

@@ -32,7 +32,7 @@ _WORDS_OF_A_PHRASE = 16
 def phrases(query: str) -> list[str]:
     """What to look for, each once. `payment-service` gives itself and both of its words."""
     found: list[str] = []
-    for word in _normalized(query).lower().replace("\0", " ").split():
+    for word in normalized(query).lower().replace("\0", " ").split():
         for position, piece in enumerate(_UNSPACED_RUN.split(word)):
             if position % 2:
                 found += [" ".join(piece[at : at + 2]) for at in range(max(1, len(piece) - 1))]
@@ -124,7 +124,7 @@ class FullText:
         )
 
 
-def _normalized(text: str) -> str:
+def normalized(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("ß", "ss").replace("\N{SOFT HYPHEN}", "")
     if "++" in text or "#" in text:
@@ -135,7 +135,7 @@ def _normalized(text: str) -> str:
 
 def _segmented(text: str) -> str:
     """Each character of an unspaced script becomes a word, so that phrases find any run of them."""
-    text = _normalized(text)
+    text = normalized(text)
     return text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
 
 

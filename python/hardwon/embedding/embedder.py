@@ -14,7 +14,8 @@ class Embedder(Protocol):
     It may also have:
     - `embed_queries(texts)`, if the model treats queries unlike documents;
     - `max_chars`, the longest text that the model reads whole (1,000 otherwise);
-    - `fits(text)`, which answers the same question exactly.
+    - `fits(text)`, which answers the same question exactly;
+    - `understands(text)`, false where the model's vector for a text would mean nothing.
     """
 
     @property

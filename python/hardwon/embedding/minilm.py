@@ -23,6 +23,7 @@ _TOKENIZER_FILE = "tokenizer.json"
 _NDIM = 384
 _WINDOW_TOKENS = 256
 _BATCH_TOKENS = 1024
+_UNKNOWN_TOKEN = 100
 
 
 class MiniLM:
@@ -62,6 +63,11 @@ class MiniLM:
 
     def fits(self, text: str) -> bool:
         return len(text) <= _WINDOW_TOKENS // 4 or len(self._tokens(text)) <= _WINDOW_TOKENS
+
+    def understands(self, text: str) -> bool:
+        """All words outside the vocabulary, such as Thai ones and emoji, get the same vector."""
+        tokens = self._tokens(text[: self.max_chars])[1:-1]
+        return 2 * tokens.count(_UNKNOWN_TOKEN) <= len(tokens)
 
     def _tokens(self, text: str) -> list[int]:
         if self._tokenizer is None:
