@@ -238,6 +238,7 @@ def test_reopening_does_not_rebuild(path, monkeypatch):
         (lambda notes: notes.search("x", rerank="model"), "rerank"),
         (lambda notes: notes.count(np.ones(3)), "filter"),
         (lambda notes: notes.delete(where=np.ones(3)), "filter"),
+        (lambda notes: setattr(notes, "expansion_search", "wide"), "expansion_search"),
         (lambda notes: ["absent"] in notes, "an id"),
         (lambda notes: notes.put("b", "x", metadata={"n": -(10**4299)}), "integer"),
     ],

@@ -38,8 +38,7 @@ class Collection:
 
     def __init__(self, keeper: Keeper, embeddings: Embeddings) -> None:
         self.name = keeper.name
-        self.expansion_search = 0
-        """How widely the graph is searched: more is slower and misses less. 0 is the default."""
+        self._expansion = 0
         self._keeper = keeper
         self._tables = keeper.tables
         self._db = keeper.tables.db
@@ -61,6 +60,15 @@ class Collection:
 
     def __contains__(self, id: str) -> bool:
         return self.get(check_name(id, "an id")) is not None
+
+    @property
+    def expansion_search(self) -> int:
+        """How widely the graph is searched: more is slower and misses less. 0 is the default."""
+        return self._expansion
+
+    @expansion_search.setter
+    def expansion_search(self, expansion: int) -> None:
+        self._expansion = check_count(expansion, "expansion_search")
 
     @property
     def metric(self) -> Metric:
@@ -252,7 +260,7 @@ class Collection:
         exact = bool(exact)
         options = (mode, min_score, diversity, rerank, context)
         if vector is None and options == _NO_OPTIONS and not isinstance(query, str):
-            return self._searcher.by_vector(query, k, condition, self.expansion_search, exact)
+            return self._searcher.by_vector(query, k, condition, self._expansion, exact)
         if min_score is not None:
             min_score = check_number(min_score, "min_score")
         if diversity is not None:
@@ -268,7 +276,7 @@ class Collection:
             pool = default if candidates is None else check_count(candidates, "candidates", k)
         model, is_callers = self._embeddings.name, vector is not None
         text, vector = self._text_and_vector(query, vector, mode)
-        ranked = Query(text, vector, pool, self.expansion_search, exact, context)
+        ranked = Query(text, vector, pool, self._expansion, exact, context)
         hits = self._searcher.run(ranked, condition, Selection(k, min_score, diversity))
         if isinstance(query, str) and vector is not None and not is_callers:
             self._embeddings.check(model)  # The store may have been re-embedded meanwhile.
@@ -279,7 +287,7 @@ class Collection:
     ) -> builtins.list[builtins.list[Hit]]:
         """A vector search for each row, on all cores."""
         k = min(check_count(k, "k", 1), 2**31)
-        condition, expansion = _parsed(where), self.expansion_search
+        condition, expansion = _parsed(where), self._expansion
         if isinstance(vectors, builtins.list | tuple) and not vectors:
             return []
         return self._searcher.by_vectors(vectors, k, condition, expansion, bool(exact))
