@@ -109,4 +109,4 @@ def _cell(value: object) -> str:
 
 
 def _printable(text: str) -> str:
-    return _CONTROL_CHARACTERS.sub("\ufffd", text)
+    return _CONTROL_CHARACTERS.sub("\ufffd", text.replace("\r\n", "\n"))

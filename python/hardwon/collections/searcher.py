@@ -1,7 +1,7 @@
 """Runs searches on a collection's replica, and turns the keys that they find into hits."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -15,7 +15,7 @@ from hardwon.collections.records import Hit
 from hardwon.collections.replica import Replica, VanishedError
 from hardwon.engine.checks import check_vectors
 from hardwon.engine.contract import Keys, Mask, Vectors
-from hardwon.errors import InputError
+from hardwon.errors import InputError, InputTypeError
 from hardwon.values import check_number, from_json
 
 Reranker: TypeAlias = Callable[[Any, list[Hit]], Sequence[float]]
@@ -124,7 +124,10 @@ class Searcher:
 def reranked(rerank: Reranker, query: object, hits: list[Hit], k: int) -> list[Hit]:
     if not hits:
         return hits
-    scores = [check_number(score, "a reranker's score") for score in rerank(query, hits)]
+    given = rerank(query, hits)
+    if not isinstance(given, Iterable):
+        raise InputTypeError(f"the reranker must give a list of scores, not {type(given).__name__}")
+    scores = [check_number(score, "a reranker's score") for score in given]
     if len(scores) != len(hits):
         raise InputError(f"the reranker gave {len(scores)} scores for {len(hits)} hits")
     for hit, score in zip(hits, scores, strict=True):

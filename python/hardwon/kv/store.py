@@ -94,7 +94,8 @@ class KeyValue(Part):
         return [_entry(row) for row in rows]
 
     def namespaces(self) -> builtins.list[str]:
-        return [*self._tables.counts(self._clock())]
+        with self._db.read():
+            return self._tables.namespaces(self._clock())
 
     def status(self) -> dict[str, Any]:
         counts = self._tables.counts(self._clock())

@@ -27,12 +27,11 @@ class Tables:
         return self._delete("namespace = ?", namespace)
 
     def delete_expired(self, now: float, limit: int) -> list[Row]:
-        return self._delete(
-            "(namespace, key) IN (SELECT namespace, key FROM kv_entries "
-            "WHERE expires_at <= ? LIMIT ?)",
-            now,
-            limit,
+        # As one DELETE with a subquery, SQLite scans the whole table.
+        expired = self._db.rows(
+            "SELECT namespace, key FROM kv_entries WHERE expires_at <= ? LIMIT ?", (now, limit)
         )
+        return [row for namespace, key in expired for row in self.delete(namespace, key)]
 
     def get(self, namespace: str, key: str, now: float) -> Row | None:
         return self._db.row(
@@ -47,6 +46,17 @@ class Tables:
             f"AND key <> ? AND {_UNEXPIRED} ORDER BY key LIMIT ?",
             (namespace, max(prefix, after), prefix + "\U0010ffff" * 1024, after, now, limit),
         )
+
+    def namespaces(self, now: float) -> list[str]:
+        """Reads one entry of each, and skips the rest."""
+        found = [""]
+        while name := self._db.value(
+            f"SELECT namespace FROM kv_entries WHERE namespace > ? AND {_UNEXPIRED} "
+            "ORDER BY namespace LIMIT 1",
+            (found[-1], now),
+        ):
+            found.append(name)
+        return found[1:]
 
     def counts(self, now: float) -> dict[str, int]:
         return dict(
