@@ -169,9 +169,51 @@ def test_another_runner_is_given_only_plain_names(project, name, template, rerun
     project.write("name", name)
     project.step("start")
     runner = [sys.executable, "runner.py"]
-    project.table("[tests]", junit="*.xml", rerun=[*runner, "{tests}"], test=template)
+    rerun = {"rerun": [*runner, "{tests}"], "test": template, "reaches_every_test": True}
+    project.table("[tests]", junit="*.xml", **rerun)
     assert project.heal(runner).outcome == "recovered"
     assert project.lines("ran")[1:] == reruns
+
+
+@pytest.mark.parametrize(("bug", "outcome"), [(True, "failed"), (False, "recovered")])
+def test_a_runner_that_stopped_at_its_first_failure_is_run_whole_in_the_end(project, bug, outcome):
+    project.write("test_app.py", SUITE)
+    if bug:
+        project.write("bug", "")
+    project.step("start")
+    runner = [*PYTEST, "-x", "--junitxml=report.xml"]
+    rerun = [*runner, "-k", "{tests}"]
+    project.table("[tests]", junit="report.xml", rerun=rerun, test="test_get")
+    assert project.heal(runner).outcome == outcome
+    assert project.lines("ran")[-1] == "test_last"
+
+
+def test_a_test_that_the_outage_made_skip_is_rerun(project):
+    project.write("test_a.py", "import pytest\ndef test_x(): pytest.importorskip('lacking').nope")
+    project.write("test_b.py", "def test_b(): import lacking\ndef test_c(): pass")
+    project.step("install", "open('lacking.py', 'w')", on="dependency")
+    report = project.heal(PYTEST)
+    assert (report.outcome, report.failed_tests) == ("failed", ["test_a::test_x"])
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["sys.exit(max(run('BUG'), run('OUTAGE')))", "sys.exit(run('OUTAGE') or run('BUG'))"],
+    ids=["goes on", "stops"],
+)
+def test_a_pass_in_one_pytest_does_not_excuse_a_failure_in_another(project, script):
+    suite = f"""
+        import os
+        def test_a(): assert "BUG" not in os.environ
+        def test_b():
+            if "OUTAGE" in os.environ and not os.path.exists("up"): raise OSError({DOWN!r})
+    """
+    project.write("test_app.py", suite)
+    project.step("start")
+    run = f"def run(name): return subprocess.call({PYTEST!r}, env=os.environ | {{name: '1'}})"
+    sessions = project.python(f"import os, subprocess, sys\n{run}\n{script}")
+    report = project.heal([*sessions, "pytest"])
+    assert (report.outcome, report.exit_code, project.lines("steps")) == ("failed", 1, ["start"])
 
 
 def test_a_report_left_by_an_earlier_run_is_not_believed(project):
@@ -266,3 +308,13 @@ def test_a_log_is_treated_without_a_rerun(project):
         ["start"],
         1,
     )
+
+
+def test_a_step_that_nothing_verified_is_not_stored_as_a_fix(project):
+    project.step("useless", "pass")
+    project.write("failed.log", DOWN)
+    folder = project.folder
+    (attempt,) = project.mem.recovery.treat_log(
+        folder / "failed.log", folder / "heal.toml"
+    ).attempts
+    assert (attempt.worked, len(project.mem.bank)) == (None, 0)

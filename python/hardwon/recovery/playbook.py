@@ -65,6 +65,8 @@ class Tests(Struct, frozen=True, forbid_unknown_fields=True):
     """Runs some tests: `{tests}` stands for their names, `{tests_file}` for a file of them."""
     test: str = "{name}"
     separator: str = ","
+    reaches_every_test: bool = False
+    """The command runs all its tests and does nothing after them, whichever of them fail."""
     only_failed: bool = True
     max_reruns: Annotated[int, Meta(ge=1, le=100)] = 3
 

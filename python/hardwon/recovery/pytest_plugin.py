@@ -1,6 +1,6 @@
 """Loaded into the user's pytest, whose Python need not have Hardwon: it imports nothing of ours.
 
-It makes sure of a JUnit report, and on a rerun leaves out the tests that are settled. Leaving
+It makes sure of a JUnit report, and on a rerun leaves out the tests that have passed. Leaving
 those out, and not picking the failed ones, also runs what `-x` or a crash had cut off.
 """
 
@@ -24,8 +24,8 @@ def pytest_configure(config: Any) -> None:
     # A rerun must not replace the user's report with one of a few tests.
     if _SETTINGS["settled"] or not config.option.xmlpath:
         config.option.xmlpath = _SETTINGS["report"]
-    with open(_SETTINGS["pointer"], "w", encoding="utf-8") as pointer:
-        pointer.write(os.path.abspath(os.path.expanduser(config.option.xmlpath)))
+    with open(_SETTINGS["pointer"], "a", encoding="utf-8") as pointer:
+        print(os.path.abspath(os.path.expanduser(config.option.xmlpath)), file=pointer)
 
 
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:

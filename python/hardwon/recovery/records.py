@@ -31,7 +31,7 @@ class Attempt(Struct, frozen=True):
     seconds: float
     error: str | None = None
     worked: bool | None = None
-    """Whether the failure was then gone. None where the step changed nothing."""
+    """Whether the failure was then gone. None if the step changed nothing, or nothing showed."""
 
 
 class Report(Struct, frozen=True):

@@ -153,7 +153,7 @@ class Recovery(Part):
         lessons = Lessons(self._bank, warnings)
         treatment = Treatment(book, home, lessons, say)
         treatment.treat(found, lines)
-        treatment.judge([])
+        treatment.judge_by_checks()
         fixes = lessons.past_fixes(found, signatures.code_error(lines))
         for attempt in treatment.attempts:
             lessons.learn(attempt)

@@ -61,6 +61,13 @@ class Treatment:
                 worked = attempt.diagnosis.label not in labels
                 self.attempts[index] = msgspec.structs.replace(attempt, worked=worked)
 
+    def judge_by_checks(self) -> None:
+        """With no rerun, only a step's own `verify` or `check` can show that it worked."""
+        verified = {step.name for step in self._playbook.steps if step.verify or step.check}
+        for index, attempt in enumerate(self.attempts):
+            if attempt.result == "recovered" and attempt.step in verified:
+                self.attempts[index] = msgspec.structs.replace(attempt, worked=True)
+
     def _take(self, step: Step, diagnosis: Diagnosis) -> Attempt:
         began = time.monotonic()
         if step.check and not run_step(step.check, self._folder, step.timeout):

@@ -40,6 +40,8 @@ class Suite:
         self._folder = folder
         self._scratch = scratch
         self._echo = echo
+        self._sessions: list[str] = []
+        """The report of each pytest that the latest run started."""
 
     @property
     def failed(self) -> list[Case]:
@@ -57,13 +59,19 @@ class Suite:
         elif self._tests.rerun:
             command = self._rerun_command(failed)
             latest = self._run(command, []) if command else {}
-            # A filter that matches nothing exits with 0 too.
-            if not command or (not self.exit_code and any(c.test not in latest for c in failed)):
+            # No report shows what a runner left out when it stopped at a failure, and a filter
+            # that matches nothing exits with 0 too.
+            complete = self._tests.reaches_every_test and all(
+                case.test in latest and latest[case.test].status == "passed" for case in failed
+            )
+            if not command or not (self.exit_code or complete):
                 self.run()
-        elif self._is_pytest():
-            self.cases = {name: case for name, case in self.cases.items() if not failing(case)}
+        elif len(self._sessions) == 1:
+            # A test may have skipped itself because of the outage.
+            self.cases = {name: c for name, c in self.cases.items() if c.status == "passed"}
             self._run(self._command, list(self.cases))
-            if self.exit_code == _PYTEST_RAN_NOTHING:
+            # What passed in one pytest, as under nox, says nothing of its namesake in the next.
+            if self.exit_code == _PYTEST_RAN_NOTHING or len(self._sessions) > 1:
                 self.run()
         else:
             self.run()
@@ -82,6 +90,8 @@ class Suite:
         before = self._reports(None)
         self.exit_code, output = run_command(command, self._folder, environment, self._echo)
         pointer = self._scratch / "pointer" if plugged and self._scratch else None
+        pointer = pointer if pointer and pointer.is_file() else None
+        self._sessions = pointer.read_text("utf-8").splitlines() if pointer else []
         fresh = [
             path for path, stamp in self._reports(pointer).items() if before.get(path) != stamp
         ]
@@ -110,14 +120,14 @@ class Suite:
     def _reports(self, pointer: Path | None) -> dict[str, tuple[int, int]]:
         """Each report, with a stamp that tells a new one from one that an earlier run left."""
         paths = []
-        if pointer and pointer.is_file():
-            paths = [pointer.read_text(encoding="utf-8")]
+        if pointer:
+            paths = self._sessions[-1:]
         elif self._tests.junit:
             found = glob.glob(self._tests.junit, root_dir=self._folder, recursive=True)
             paths = sorted(os.path.abspath(self._folder / name) for name in found)
         stats = {path: os.stat(path) for path in paths if os.path.isfile(path)}
         stamps = {path: (stat.st_mtime_ns, stat.st_size) for path, stat in stats.items()}
-        if pointer and pointer.is_file():
+        if pointer:
             started = pointer.stat().st_mtime_ns
             return {path: stamp for path, stamp in stamps.items() if stamp[0] >= started}
         return stamps
