@@ -201,6 +201,15 @@ def test_a_failing_observer_does_not_repeat_the_step(mem):
     assert len(called) == 1
 
 
+def test_a_result_that_is_no_state_does_not_repeat_the_step(mem):
+    orders = []
+    actions = two_ways(lambda state: orders.append("placed") or {"items": [1, 2]})
+    with pytest.raises(hardwon.Error, match="what action 'cheap' returned: items"):
+        mem.planner.execute(DONE, actions, run_id="job")
+    assert story(mem.planner.resume("job", actions)) == [("cheap", "succeeded")]
+    assert orders == ["placed"]
+
+
 def test_one_run_has_one_executor(mem):
     def reenter(state):
         with pytest.raises(TimeoutError, match="is carrying out"):

@@ -1,7 +1,10 @@
 import json
+import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from hardwon.planning import read_problem
@@ -78,3 +81,20 @@ def test_mistakes_in_a_file(file, text, message):
     file.write_text(text)
     with pytest.raises(ValueError, match=message):
         read_problem(file)
+
+
+@posix_shell
+def test_a_run_that_is_terminated_takes_its_command_along(file, path):
+    step = 'sets.done = true\ncommand = "echo $$ > new && mv new pid && exec sleep 600"'
+    file.write_text(f"goal.done = true\n[actions.slow]\n{step}")
+    pid = file.parent / "pid"
+    command = [sys.executable, "-m", "hardwon", "plan", "run", file, "--db", path]
+    with subprocess.Popen(command) as run:
+        while not pid.exists() and run.poll() is None:
+            time.sleep(0.05)
+        child = psutil.Process(int(pid.read_text()))
+        run.terminate()
+    orphaned = child.is_running() and child.status() != psutil.STATUS_ZOMBIE
+    if orphaned:
+        child.kill()
+    assert (run.returncode, orphaned) == (143, False)

@@ -1,7 +1,6 @@
 """Runs an action's callable or command within its time."""
 
 import concurrent.futures
-import contextlib
 import contextvars
 import inspect
 import json
@@ -15,6 +14,7 @@ from typing import IO, Any
 
 from hardwon.errors import Error, InputError
 from hardwon.planning.model import State, show
+from hardwon.processes import wait_or_end
 
 _ERROR_BYTES = 1000
 _MAX_OBSERVATION_BYTES = 16 * 2**20
@@ -70,12 +70,9 @@ class Command:
         except (OSError, ValueError) as error:
             raise CommandError(f"cannot run {self.line}: {error}") from error
         try:
-            status = process.wait(timeout)
+            status = wait_or_end(process, timeout)
         except subprocess.TimeoutExpired:
             raise TimedOutError(f"{self.line} was stopped after {timeout:g} s") from None
-        finally:
-            if process.poll() is None:
-                _kill_with_children(process)
         if status:
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - _ERROR_BYTES))
             said = errors.read().decode(errors="replace").strip()
@@ -124,15 +121,3 @@ def _in_thread(work: Callable[[], Any], timeout: float | None) -> Any:
     if not concurrent.futures.wait([outcome], timeout).done:
         raise AbandonedError(f"still running after {timeout:g} s")
     return outcome.result()
-
-
-def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
-    import psutil
-
-    with contextlib.suppress(psutil.Error):
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-        for child in children:
-            with contextlib.suppress(psutil.Error):
-                child.kill()
-    process.wait()

@@ -129,7 +129,6 @@ class Executor:
         try:
             assert action.run
             result = calling.call(action.run, (dict(journal.state),), action.timeout)
-            seen = check_state(result, "its result") if isinstance(result, Mapping) else {}
         except Exception as error:
             status: StepStatus = (
                 "timed out" if isinstance(error, calling.TimedOutError) else "failed"
@@ -143,16 +142,18 @@ class Executor:
             self._failed(step, "failed", "it returned False")
             self._look()
         else:
-            self._completed(step, rule, seen)
+            self._completed(step, rule, result if isinstance(result, Mapping) else {})
 
-    def _completed(self, step: Step, rule: Rule, seen: State) -> None:
+    def _completed(self, step: Step, rule: Rule, result: object) -> None:
         journal = self.journal
         before, planned = journal.state, journal.ahead or []
         journal.state, journal.ahead = rule.apply(before), planned[1:]
-        self._accept(seen)
-        # Saved before looking: an observer that fails must not make this step run again.
         step = msgspec.structs.replace(step, status="succeeded", finished_at=self.context.clock())
-        self._save(step)
+        try:
+            self._accept(seen := check_state(result, f"what action {rule.name!r} returned"))
+        finally:
+            # Neither a result that is no state nor an observer that fails may repeat this step.
+            self._save(step)
         seen = seen | self._look()
         if missing := _missing_effects(rule, before, journal.state):
             # Nor can the effects that nobody sees be taken on trust.

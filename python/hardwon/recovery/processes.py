@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from hardwon.processes import wait_or_end
 from hardwon.recovery import signatures
 
 Echo = Callable[[bytes, bool], object]
@@ -78,7 +79,7 @@ def run_command(
     ]
     for thread in pumps:
         thread.start()
-    code = _wait(process, None)
+    code = wait_or_end(process, None)
     for thread in pumps:
         # A daemon that the command left behind may hold the pipes open for good.
         thread.join(1)
@@ -106,7 +107,7 @@ def run_step(command: Sequence[str], folder: Path, timeout: float) -> str | None
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-            if not (code := _wait(process, timeout)):
+            if not (code := wait_or_end(process, timeout)):
                 return None
         except OSError as error:
             return f"cannot run {command[0]}: {error.strerror}"
@@ -119,23 +120,3 @@ def run_step(command: Sequence[str], folder: Path, timeout: float) -> str | None
         return f"{command[0]} exited with {code}: {signatures.evidence(' '.join(last))}".rstrip(
             ": "
         )
-
-
-def _wait(process: "subprocess.Popen[bytes]", timeout: float | None) -> int:
-    """A time-out or an interruption takes the process and its descendants along."""
-    try:
-        return process.wait(timeout)
-    except BaseException:
-        import psutil
-
-        family = []
-        with contextlib.suppress(psutil.Error):
-            family = [(top := psutil.Process(process.pid)), *top.children(recursive=True)]
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.terminate()
-        for member in psutil.wait_procs(family, 3)[1]:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
-        process.wait()
-        raise

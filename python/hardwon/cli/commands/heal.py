@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
-import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -13,6 +11,7 @@ import click
 import hardwon
 from hardwon.cli.console import Console, _printable, table, with_console
 from hardwon.errors import StorageError
+from hardwon.processes import exit_on_sigterm
 
 if TYPE_CHECKING:
     from hardwon.recovery import Report
@@ -71,9 +70,7 @@ def command(
         except StorageError as error:
             _say(f"warning: nothing will be remembered: {error}")
             recovery = cleanup.enter_context(hardwon.open(":memory:")).recovery
-        # Leaving by an exception is what takes the command along.
-        earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        cleanup.callback(signal.signal, signal.SIGTERM, earlier)
+        cleanup.enter_context(exit_on_sigterm())
         if log is not None:
             report = recovery.treat_log(log, playbook, say=_say)
         else:

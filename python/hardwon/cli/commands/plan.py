@@ -9,6 +9,7 @@ import click
 
 from hardwon.cli.console import JSON, Console, table, with_console
 from hardwon.errors import NotFoundError
+from hardwon.processes import exit_on_sigterm
 
 if TYPE_CHECKING:
     from hardwon.planning import Problem, Run, Step
@@ -56,6 +57,7 @@ def find(console: Console, file: str, state: Any, max_cost: float | None, max_st
 @_max_states
 @click.option("--max-replans", default=10, show_default=True, help="Then give up.")
 @with_console
+@exit_on_sigterm()
 def run(console: Console, file: str, state: Any, **options: Any) -> None:
     """Run the commands of FILE until its goal holds. Exits with 1 if it cannot be reached."""
     problem = _read(file, state)
@@ -75,6 +77,7 @@ def run(console: Console, file: str, state: Any, **options: Any) -> None:
 @_file
 @click.argument("run_id", required=False)
 @with_console
+@exit_on_sigterm()
 def resume(console: Console, file: str, run_id: str | None) -> None:
     """Go on with a run that was cut short. Default: the newest one with the goal of FILE."""
     from hardwon.planning.model import check_goal, goal_name
