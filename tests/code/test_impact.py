@@ -87,6 +87,22 @@ def test_diff_that_does_not_fit_counts_the_whole_file(git, edit, impacted):
     assert impacted(diff=diff) == ALL
 
 
+def test_a_series_of_patches_counts_each_one(git, edit, impacted):
+    edit("shop/money.py", "amount * RATE", "amount")
+    git("commit", "-qam", "tax")
+    edit("shop/money.py", "return 0", "return 1")
+    git("commit", "-qam", "refund")
+    series = git("format-patch", "--stdout", "-2")
+    assert "test_total" in impacted(diff=series)
+    assert "test_total" in impacted(diff=series.replace("diff --git", "Index:"))
+
+
+def test_a_diff_that_cannot_be_placed_never_selects_nothing(git, edit, impacted):
+    edit("shop/money.py", "amount * RATE", "amount")
+    assert impacted(diff=git("diff", "--src-prefix=old/", "--dst-prefix=new/")) == ALL
+    assert impacted(diff=git("diff").replace("@@", "@@@")) == ALL
+
+
 def test_folder_below_the_repository(git, shop, root, write, edit):
     write({"lib/a.py": "def f():\n    1\n", "lib/test_a.py": "from a import f\ndef test_f(): f()"})
     git("add", ".")

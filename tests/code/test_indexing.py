@@ -97,6 +97,12 @@ def test_gitignore_at_every_level(code, write):
     assert code.index(root / "build").nodes["file"] == 1
 
 
+def test_an_invalid_ignore_rule_matches_nothing_as_in_git(code, write):
+    rules = "!\nbuild\\\n[z-a].py\n[\nb.py\n"
+    code.index(write({".gitignore": rules, "a.py": "", "b.py": ""}))
+    assert code.impact(".").changed == ["a.py"]
+
+
 def test_syntax_errors_lose_only_their_own_part(code, write):
     broken = "def a():\n    return 1\n\ndef b(:\n    (((\n"
     root = write({"bad.py": broken, "bad.ts": "function ok() {}\nclass {{{", "bad.rs": "fn f( {"})

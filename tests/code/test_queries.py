@@ -113,6 +113,13 @@ def test_search_follows_the_files_and_hides_secrets(shop, root, edit, words, mem
     assert len(mem.collections.internal("code")) == 0
 
 
+def test_a_definition_gains_nothing_from_the_one_beside_it(shop, monkeypatch):
+    monkeypatch.setattr("hardwon.collections.sequence.default_credit", lambda replica: 0.0)
+    alone = shop.search("refund", 5)
+    monkeypatch.setattr("hardwon.collections.sequence.default_credit", lambda replica: 0.9)
+    assert shop.search("refund", 5) == alone
+
+
 def test_command_line(shop, mem, cli, root):
     def run(*arguments, **options):
         result = cli("code", *arguments, **options)

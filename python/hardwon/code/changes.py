@@ -79,7 +79,8 @@ class Touched:
         if path in self._network.files:
             self._ids.update(node.id for node in self._edited(path, change))
         elif family_of(path) and not os.path.exists(absolute) and not path.endswith(".go"):
-            self._deleted.add(path)
+            # A file that the diff leaves in being was not deleted: the diff names it otherwise.
+            (self._deleted if change.edits is None else self.untraced).add(path)
         elif _BY_PRODUCT.search(path) or absolute.startswith(self._tables.db.path):
             return
         elif is_test_code(path) or not _PROSE.search(path):

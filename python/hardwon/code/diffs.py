@@ -33,19 +33,28 @@ class FileChange:
 def parse_diff(diff: str) -> dict[str, FileChange]:
     changes: dict[str, FileChange] = {}
     change, old_path = None, ""
+    # In a series of patches, a file's earlier line numbers no longer hold.
+    patched: set[str] = set()
+    repeated: set[str] = set()
     lines = iter(re.split(r"\r?\n", _COLOUR.sub("", diff).lstrip("\ufeff")))
     for text in lines:
         if header := _GIT_HEADER.match(text):
             # A rename, a change of mode or a binary file has no other header.
-            for quote, path in (header.group(1, 2), header.group(3, 4)):
-                changes[_unquote(f"{quote}{path}{quote}")] = FileChange()
+            sides = (header.group(1, 2), header.group(3, 4))
+            paths = {_unquote(f"{quote}{path}{quote}") for quote, path in sides}
+            repeated |= changes.keys() & paths
+            changes |= {path: FileChange() for path in paths}
         elif text.startswith("--- "):
             old_path = _path(text, "a/")
         elif text.startswith("+++ ") and old_path:
-            change = FileChange([])
+            change, new_path = FileChange(), _path(text, "b/")
+            repeated |= patched & {new_path}
+            patched.add(new_path)
             changes[old_path] = FileChange()
-            changes[_path(text, "b/")] = change
-        elif (hunk := _HUNK.match(text)) and change and change.edits is not None:
+            changes[new_path] = change
+        elif (hunk := _HUNK.match(text)) and change:
+            # Only now: a file with no hunk that can be read, as in a merge, is changed throughout.
+            change.edits = change.edits or []
             old_left, new_left = int(hunk[1] or 1), int(hunk[3] or 1)
             line, edit = int(hunk[2]) + (new_left == 0), None
             while (old_left > 0 or new_left > 0) and (row := next(lines, None)) is not None:
@@ -65,6 +74,8 @@ def parse_diff(diff: str) -> dict[str, FileChange]:
                     line, new_left = line + 1, new_left - 1
     if diff.strip() and not changes:
         raise InputError("this is not a unified diff, such as `git diff` prints")
+    for path in repeated:
+        changes[path] = FileChange()
     changes.pop("/dev/null", None)
     return changes
 

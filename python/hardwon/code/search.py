@@ -63,7 +63,7 @@ class Search:
                 score=hit.score,
                 text=(hit.text or "").partition("\n")[2],
             )
-            for hit in self._collection.search(text, k, where)
+            for hit in self._collection.search(text, k, where, context=0)
         ]
 
     def _in_files(self, paths: list[str]) -> dict[str, object]:

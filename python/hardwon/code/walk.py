@@ -1,8 +1,10 @@
 """Lists a folder's source files as Git would see them."""
 
 import os
+import re
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -82,7 +84,17 @@ def _rules(folder: Path, name: str) -> Rules:
     if not (folder / name).is_file():
         return []
     lines = (folder / name).read_text("utf-8-sig", errors="replace").splitlines()
-    return [(len(os.path.join(folder, "")), GitIgnoreSpec.from_lines(lines))]
+    return [(len(os.path.join(folder, "")), GitIgnoreSpec.from_lines(filter(_valid, lines)))]
+
+
+@lru_cache(maxsize=4096)
+def _valid(rule: str) -> bool:
+    """To Git, a malformed rule such as `build\\` matches nothing."""
+    try:
+        GitIgnoreSpec.from_lines([rule])
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _rules_above(root: Path) -> Rules:
