@@ -194,6 +194,14 @@ def test_the_example(cli, monkeypatch):
     assert json.loads(cli("swarm", "tasks", task, "--json").output)["result"] == 3
 
 
+def test_a_run_whose_task_failed_does_not_end_green(cli, config, store):
+    file = config("import hardwon\nhardwon.open().swarm.work(lambda task: 1 / task.payload)")
+    store.swarm.tasks.submit_many([0, 1], max_failures=1)
+    done = cli("swarm", "run", file, "--until-done")
+    assert (done.exit_code, "1 tasks failed, 0 left" in done.stderr) == (1, True)
+    assert cli("swarm", "run", file, "--until-done").exit_code == 0
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

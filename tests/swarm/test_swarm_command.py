@@ -63,3 +63,10 @@ def test_an_agent_lives_through_the_command_line(cli, swarm_cli):
     assert swarm_cli("clear") == {"deleted": 1}
     assert swarm_cli("unlink", "a", "b") == {"removed": True}
     assert swarm_cli("remove", "a") == {"removed": "a"}
+
+
+def test_a_taken_payload_is_printed_as_json(cli):
+    payload = {"text": "it's\nhere", "urgent": True}
+    cli("swarm", "register", "a")
+    cli("swarm", "submit", json.dumps(payload))
+    assert json.loads(cli("swarm", "take", "a").stdout.split(" ", 2)[2]) == payload

@@ -1,5 +1,6 @@
 """The subcommands of `hardwon swarm` with which an agent, in any language, takes part."""
 
+import json
 from typing import Any
 
 import click
@@ -141,9 +142,12 @@ def submit(console: Console, payload: Any, **options: Any) -> None:
 @click.option("--lease", default=30.0, show_default=True, help="Seconds until others may take it.")
 @with_console
 def take(console: Console, agent: str, lease: float) -> None:
-    """Lease the next task for AGENT. Its id and token are what `finish` and `renew` need."""
+    """Lease the next task for AGENT, and print its id, its token and its payload as JSON.
+
+    The id and token are what `finish` and `renew` need.
+    """
     task = console.open().swarm.tasks.take(agent, lease)
-    console.show(task, f"{task.id} {task.token} {task.payload}" if task else "")
+    console.show(task, f"{task.id} {task.token} {json.dumps(task.payload)}" if task else "")
 
 
 @click.command()

@@ -29,18 +29,27 @@ def command() -> None:
 @command.command()
 @click.argument("config", default="swarm.toml")
 @_dry_run
-@click.option("--until-done", is_flag=True, help="Stop once no task is queued or leased.")
+@click.option(
+    "--until-done",
+    is_flag=True,
+    help="Stop once no task is queued or leased. Exits with 1 if any failed or was left.",
+)
 @with_console
 def run(console: Console, config: str, dry_run: bool, until_done: bool) -> None:
     """Start the processes that CONFIG describes, and heal them until interrupted."""
     from hardwon.healing.config import read_config
 
     read_config(config)  # A faulty file must not leave a new store behind.
-    healing = console.open(create=True).healing
+    mem = console.open(create=True)
+    before = mem.swarm.tasks.counts()
     with _stop_on_signal() as stop:
-        healing.supervise(
+        mem.healing.supervise(
             config, dry_run=dry_run, until_done=until_done, stop=stop, on_cycle=_reporter(console)
         )
+    after = mem.swarm.tasks.counts()
+    failed, left = max(0, after["failed"] - before["failed"]), after["queued"] + after["leased"]
+    if until_done and (failed or left):
+        raise click.ClickException(f"{failed} tasks failed, {left} left: see `hardwon swarm tasks`")
 
 
 @command.command()
