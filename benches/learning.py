@@ -1,12 +1,17 @@
-"""Does feedback raise success? `python -m benches.learning --data FOLDER [--plot FILE]`.
+"""Does feedback raise success? `python -m benches.learning --data FOLDER`.
 
 An intent set is shuffled. Its first 2,000 rows become patterns (task = text, strategy = label),
 and the next 8,000 are streamed as tasks: follow the top match, and report success if it gives the
-task's label. A recall with no match is a failure. The bank has its default settings.
+task's label. A recall with no match is a failure. Every call has its default settings. The tables
+and the plot are written into docs/bank.md.
 """
 
+import re
+import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +25,7 @@ from benches.lessons import OUT_OF_SCOPE, Intents, Replay
 
 STORED, STREAMED, SCORED = 2000, 8000, 2000
 CHANGE_AT = 2000
+PAGE = Path(__file__).parents[1] / "docs" / "bank.md"
 Successes = NDArray[np.bool_]
 
 
@@ -29,7 +35,7 @@ class Scenario:
     flipped: float = 0.0
     reworded: bool = False
     changes: bool = False
-    names_used: bool = True
+    names_used: bool = False
 
 
 SCENARIOS = {
@@ -38,10 +44,11 @@ SCENARIOS = {
     "every strategy worded differently": Scenario(reworded=True),
     "flawless bank": Scenario(wrong=0),
     "half the answers change": Scenario(wrong=0, changes=True),
-    "reports do not say what was used": Scenario(names_used=False),
+    "30% wrong, reports name `used`": Scenario(names_used=True),
 }
-SETS = {"banking77": len(SCENARIOS), "clinc150": 4}
-"""How many of the scenarios each set is run on."""
+CASES = [(name, title) for name in ("banking77", "clinc150") for title in SCENARIOS][:-1]
+"""Naming what was used is tried on one set."""
+load = cache(lessons.load)
 
 
 class Trial(NamedTuple):
@@ -114,7 +121,7 @@ def _z(values: NDArray[np.floating]) -> NDArray[np.floating]:
 def floor(intents: Intents, seeds: int) -> str:
     """What the default relevance floor turns away, from a small bank and from a large one."""
     strangers = [row for row, label in enumerate(intents.labels) if label == OUT_OF_SCOPE]
-    lines = ["| patterns | out of scope, turned away | good queries lost |", "|---|---|---|"]
+    lines = ["| patterns | out-of-scope queries turned away | good queries lost |", "|---|---|---|"]
     for size in (40, 150, STORED):
         turned, lost, good = [], 0, 0
         for seed in range(seeds):
@@ -159,26 +166,54 @@ def plot(curves: dict[tuple[str, str], dict[str, Successes]], path: Path) -> Non
     figure.savefig(path, dpi=80)
 
 
+def run(data: Path, kept: Path, name: str, title: str, seed: int) -> dict[str, Successes]:
+    """Each method on one stream. A run that has been kept is not made again."""
+    file = kept / re.sub(r"[^\w.]+", "-", f"{name} {title} {seed}.npz")
+    if not file.exists():
+        intents, scenario = load(data, name), SCENARIOS[title]
+        trial = arrange(intents, scenario, seed)
+        methods = {"Hardwon": bank(intents, trial, scenario), **baselines(intents, trial)}
+        np.savez(file, allow_pickle=False, **methods)
+    with np.load(file) as saved:
+        return dict(saved)
+
+
+def publish(table: str) -> None:
+    """Print a table, and put it in place of the page's table that has the same header."""
+    print(f"\n{table}")
+    before, after = re.split(
+        re.escape(table.partition("\n")[0]) + r"(?:\n\|.*)+", PAGE.read_text(encoding="utf-8")
+    )
+    PAGE.write_text(before + table + after, encoding="utf-8")
+
+
 @click.command(help=__doc__)
 @lessons.data_option
 @click.option("--seeds", default=3, show_default=True)
-@click.option("--plot", "picture", type=click.Path(path_type=Path))
-def main(data: Path, seeds: int, picture: Path | None) -> None:
-    curves: dict[tuple[str, str], dict[str, Successes]] = {}
-    print("| set | scenario | Hardwon | MemRL's rule | similarity only |\n|---|---|---|---|---|")
-    for intents in (lessons.load(data, name) for name in SETS):
-        for title, scenario in list(SCENARIOS.items())[: SETS[intents.name]]:
-            runs = [
-                {"Hardwon": bank(intents, trial, scenario), **baselines(intents, trial)}
-                for trial in (arrange(intents, scenario, seed) for seed in range(seeds))
-            ]
-            methods = {method: np.array([run[method] for run in runs]) for method in runs[0]}
-            curves[intents.name, title] = methods
-            ends = " | ".join(f"{each[:, -SCORED:].mean():.3f}" for each in methods.values())
-            print(f"| {intents.name} | {title} | {ends} |", flush=True)
-    if picture:
-        plot(curves, picture)
-    print(f"\n{floor(intents, seeds)}")
+@click.option("--jobs", default=1, show_default=True, help="Runs at a time.")
+@click.option("--keep", type=click.Path(path_type=Path), help="Save each run here, and resume.")
+def main(data: Path, seeds: int, jobs: int, keep: Path | None) -> None:
+    trials = [(*case, seed) for seed in range(seeds) for case in CASES]
+    runs: dict[tuple[str, str], list[dict[str, Successes]]] = {case: [] for case in CASES}
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(jobs) as pool:
+        kept = keep or Path(scratch)
+        kept.mkdir(parents=True, exist_ok=True)
+        results = pool.map(partial(run, data, kept), *zip(*trials, strict=True))
+        for (name, title, seed), result in zip(trials, results, strict=True):
+            runs[name, title].append(result)
+            ends = " ".join(f"{each[-SCORED:].mean():.3f}" for each in result.values())
+            print(f"{name}, {title}, seed {seed}: {ends}", flush=True)
+    curves = {
+        case: {method: np.array([each[method] for each in found]) for method in found[0]}
+        for case, found in runs.items()
+    }
+    lines = ["| set | bank | seeds | Hardwon | MemRL's rule | similarity only |", "|---" * 6 + "|"]
+    for (name, title), methods in curves.items():
+        ends = " | ".join(f"{each[:, -SCORED:].mean():.3f}" for each in methods.values())
+        lines.append(f"| {name} | {title} | {seeds} | {ends} |")
+    publish("\n".join(lines))
+    plot(curves, PAGE.parent / "img" / "learning.png")
+    publish(floor(load(data, "clinc150"), seeds))
 
 
 if __name__ == "__main__":

@@ -81,6 +81,11 @@ def check_each(items: object, what: str, check: Callable[[Any], T]) -> list[T]:
     return checked
 
 
+def natural_id(*identity: object) -> str:
+    """An id that is the same wherever and however often one thing is stored."""
+    return hashlib.blake2b(repr(identity).encode(), digest_size=16).hexdigest()
+
+
 def wording_key(text: str) -> int:
     """A digest that ignores case and spacing. It is never 0."""
     digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()

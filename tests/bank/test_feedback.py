@@ -16,7 +16,7 @@ def top(mem, task=TASK):
 def follow(mem, right, task=TASK):
     recall = mem.bank.recall(task)
     success = recall.matches[0].pattern.strategy == right
-    mem.bank.feedback(recall.id, success, used=recall.matches[:1])
+    mem.bank.feedback(recall.id, success)
     return success
 
 
@@ -50,12 +50,16 @@ def test_racing_reports_count_once(mem, words):
     assert mem.bank.get(pattern.id).successes == 10
 
 
-def test_credit_is_shared_by_weight_unless_the_used_are_named(mem):
-    near, far = mem.bank.add(TASK, "canary"), mem.bank.add("deploy the website", "rsync")
-    shares = mem.bank.feedback(mem.bank.recall(TASK).id, reward=0.5).shares
-    assert sum(shares.values()) == pytest.approx(1)
-    assert shares[near.id] > shares[far.id] > 0
-    assert mem.bank.get(near.id).successes == pytest.approx(shares[near.id] / 2)
+def test_the_first_match_gets_most_credit_unless_the_used_are_named(mem):
+    mem.bank.add_many({"task": TASK, "strategy": strategy} for strategy in ("canary", "blue"))
+    far = mem.bank.add("deploy the website", "rsync")
+    recall = mem.bank.recall(TASK)
+    first, second, _ = (match.pattern.id for match in recall.matches)
+    shares = mem.bank.feedback(recall.id, reward=0.5).shares
+    assert shares == pytest.approx({first: 20 / 21, second: 1 / 21})
+    assert mem.bank.get(first).successes == pytest.approx(shares[first] / 2)
+    recall = mem.bank.recall(TASK)
+    assert mem.bank.feedback(recall.id, False).shares == {recall.matches[0].pattern.id: 1}
     assert mem.bank.feedback(mem.bank.recall(TASK).id, True, used=far.id).shares == {far.id: 1}
     assert mem.bank.feedback(mem.bank.recall(TASK).id, True, used=[]).shares == {}
 
@@ -158,6 +162,19 @@ def test_what_was_learned_survives_a_change_of_model(engine, path, words):
         mem.bank.feedback(pending.id, True)
         assert mem.bank.recall("deploy the mobile app").pitfalls
         assert mem.bank.recall("deploy the service again").matches[0].from_precedent > 0
+
+
+def test_outcomes_that_two_models_embedded_are_made_alike_once(path, words):
+    with hardwon.open(path, words) as mem:
+        pattern = report(mem, mem.bank.add(TASK, "canary"), [1], "deploy the mobile app")
+        late = mem.bank.recall("deploy the service again")
+        mem.reembed(type(words)("other-model", 96))
+        mem.bank.feedback(late.id, True)
+        assert mem.bank._outcomes.patterns_unlike("other-model") == [pattern.id]
+        for task in ("deploy the mobile app", "deploy the service again"):
+            [match] = mem.bank.recall(task).matches
+            assert match.similarity + match.from_precedent == pytest.approx(1, abs=0.01)
+            assert mem.bank._outcomes.patterns_unlike("other-model") == []
 
 
 def test_recommendations_weigh_sample_size_time_and_tokens(mem):

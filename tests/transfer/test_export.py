@@ -57,8 +57,9 @@ def test_every_table_has_an_owner_and_a_treatment(mem):
             part = type(parts[PART_OF_FOLDER[table.folder]])
             assert part.status is not Part.status, table
             blobs = {column for column, kind in table.types.items() if kind == "BLOB"}
-            assert blobs <= {"vector", "cells"}, f"does {table.name} hold embeddings?"
-            assert "vector" not in blobs or part._reembed is not Part._reembed, table
+            blobs -= {"cells", "tallies"}
+            assert blobs <= {"vector", "vectors"}, f"does {table.name} hold embeddings?"
+            assert not blobs or part._reembed is not Part._reembed, table
 
 
 def test_an_export_comes_back_without_loss(mem, exported, other):

@@ -70,6 +70,7 @@ class Bank(Shelf):
             with self._db.write():
                 self._recalls.add(id, self._evidence.task(task, vector), scores, now)
                 self._patterns.mark_used(scores, now)
+                self._evidence.renew()
         return Recall(id, task, self._matches(advice), self._matches(pitfalls))
 
     def feedback(
@@ -82,26 +83,12 @@ class Bank(Shelf):
     ) -> Credit:
         """Say how a recall's task went. Only the first report on a recall counts.
 
-        Each match named in `used` gets the whole outcome. Without `used`, the matches share it
-        by their weight.
+        Each match named in `used` gets the whole outcome. Without `used`, the first match, by far
+        the likeliest to have been followed, gets all of a failure and most of a success.
         """
-        from hardwon.bank.ranking import shares
-
-        value, followed = check_reward(success, reward), None if used is None else pattern_ids(used)
-        with self._db.write():
-            logged = self._recalls.get(check_name(recall_id, "recall_id"))
-            if logged is None:
-                raise NotFoundError(f"there is no recall {recall_id!r}, or it has left the log")
-            if logged.reward is not None:
-                return Credit(logged.reward, logged.credited, counted=False)
-            if strangers := [id for id in followed or () if id not in logged.shown]:
-                raise InputError(
-                    f"pattern {strangers[0]!r} was not a match of this recall; `credit` takes any"
-                )
-            due = shares(logged.shown) if followed is None else dict.fromkeys(followed, 1.0)
-            credited = self._evidence.record(due, logged.task, value, self._context.clock())
-            self._recalls.answer(recall_id, value, credited)
-        return Credit(value, credited, counted=True)
+        value = check_reward(success, reward)
+        earned = None if used is None else dict.fromkeys(pattern_ids(used), value)
+        return self._answer(recall_id, value, earned)
 
     def credit(
         self,
@@ -165,9 +152,9 @@ class Bank(Shelf):
         with self._db.read():
             [pattern], kept = self._require([id]), self._outcomes.of(id)
         return [
-            TaskOutcome(each.task or pattern.task, each.weight, each.gain / each.weight, each.at)
-            for each in sorted(kept, key=lambda each: -each.weight)
-            if each.weight
+            TaskOutcome(task.text or pattern.task, weight, gain / weight, at)
+            for _, task, weight, gain, _, at in sorted(kept, key=lambda each: -each.weight)
+            if weight
         ]
 
     def extremes(self, k: int = 10) -> tuple[list[Pattern], list[Pattern]]:
@@ -181,6 +168,29 @@ class Bank(Shelf):
             best = [id for confidence, id in ranked[::-1][:k] if confidence >= WORKS_FROM]
             worst = [id for confidence, id in ranked[:k] if confidence < WORKS_FROM]
             return self._require(best), self._require(worst)
+
+    def _answer(self, recall_id: str, reward: float, earned: dict[str, float] | None) -> Credit:
+        """`earned` is the reward of each match that was used, where that is known."""
+        from hardwon.bank.ranking import shares
+
+        with self._db.write():
+            logged = self._recalls.get(check_name(recall_id, "recall_id"))
+            if logged is None:
+                raise NotFoundError(f"there is no recall {recall_id!r}, or it has left the log")
+            if logged.reward is not None:
+                return Credit(logged.reward, logged.credited, counted=False)
+            if strangers := [id for id in earned or () if id not in logged.shown]:
+                raise InputError(
+                    f"pattern {strangers[0]!r} was not a match of this recall; `credit` takes any"
+                )
+            due = {reward: shares(logged.shown, reward)} if earned is None else {}
+            for id, value in (earned or {}).items():
+                due.setdefault(value, {})[id] = 1.0
+            credited, now = {}, self._context.clock()
+            for value, portions in due.items():
+                credited |= self._evidence.record(portions, logged.task, value, now)
+            self._recalls.answer(recall_id, reward, credited)
+        return Credit(reward, credited, counted=True)
 
     def _rank(self, vector: Vectors, k: int, where: dict[str, Any] | None, floor: float) -> Ranking:
         import numpy as np

@@ -23,6 +23,10 @@ SHARED_EVIDENCE = 0.3
 """What an outcome counts for with the other patterns that give the same strategy."""
 PITFALL_BELOW = 0.3
 FAIR_TRIES = 2
+RUNNER_UP_ODDS = 0.1
+"""That a success is owed to a later match and not the first, where their scores are equal."""
+LEAST_ODDS = 0.02
+MOST_CREDITED = 3
 
 
 class Ranked(NamedTuple):
@@ -109,9 +113,17 @@ def rank(
     )
 
 
-def shares(scores: dict[str, float]) -> dict[str, float]:
-    """One outcome, divided among patterns by the weight of their scores."""
-    best = max(scores.values(), default=0.0)
-    weights = {id: math.exp(SHARPNESS * (score - best)) for id, score in scores.items()}
+def shares(scores: dict[str, float], reward: float) -> dict[str, float]:
+    """One outcome, divided among a recall's matches by the chance that each was followed.
+
+    A success may be owed to a later match. A failure is the first one's alone: were it shared,
+    the matches behind a failing one would sink with it, and never get their try.
+    """
+    ids = sorted(scores, key=scores.__getitem__, reverse=True)
+    weights = dict.fromkeys(ids[:1], 1.0)
+    for id in ids[1:]:
+        odds = reward * RUNNER_UP_ODDS * math.exp(SHARPNESS * (scores[id] - scores[ids[0]]))
+        if odds >= LEAST_ODDS and len(weights) < MOST_CREDITED:
+            weights[id] = odds
     total = sum(weights.values())
     return {id: weight / total for id, weight in weights.items()}

@@ -21,24 +21,28 @@ CREATE TABLE bank_patterns (
     turns REAL NOT NULL, -- outcomes so far: the clock by which older ones are forgotten
     strategy_key INTEGER NOT NULL -- a digest, equal where the wording is
 );
-CREATE INDEX bank_patterns_by_category ON bank_patterns (category, created_at);
+CREATE INDEX bank_patterns_by_time ON bank_patterns (created_at DESC, id);
+CREATE INDEX bank_patterns_by_category ON bank_patterns (category, created_at DESC, id);
+CREATE INDEX bank_patterns_by_task ON bank_patterns (substr(task, 1, 48));
+CREATE INDEX bank_patterns_retired ON bank_patterns (retired_at) WHERE retired_at IS NOT NULL;
 CREATE INDEX bank_patterns_by_survivor ON bank_patterns (merged_into) WHERE merged_into IS NOT NULL;
 
--- What a pattern has done on a task. Repeats of a task add to one row, and share its vector.
+-- What a pattern has done on each of a bounded number of tasks. packs.py has the layout.
 CREATE TABLE bank_outcomes (
-    pattern_id TEXT NOT NULL REFERENCES bank_patterns ON DELETE CASCADE,
-    origin TEXT NOT NULL, -- the merged pattern that this is copied from, or ''
-    task_key INTEGER NOT NULL, -- a digest of the task; 0 for the pattern's own, which has no copy
-    weight REAL NOT NULL,
-    gain REAL NOT NULL, -- the weighted sum of rewards
-    turn REAL NOT NULL,
-    at REAL NOT NULL,
+    pattern_id TEXT PRIMARY KEY REFERENCES bank_patterns ON DELETE CASCADE,
     model TEXT,
-    vector BLOB, -- one signed byte a dimension
-    task TEXT,
-    PRIMARY KEY (pattern_id, origin, task_key)
+    tallies BLOB NOT NULL,
+    vectors BLOB NOT NULL -- of the tasks but its own: a float32 scale, then a byte a dimension
+);
+
+-- The texts of those tasks, which a recall does not need.
+CREATE TABLE bank_tasks (
+    pattern_id TEXT NOT NULL REFERENCES bank_patterns ON DELETE CASCADE,
+    task_key INTEGER NOT NULL, -- a digest of the task
+    task TEXT NOT NULL,
+    PRIMARY KEY (pattern_id, task_key)
 ) WITHOUT ROWID;
-CREATE INDEX bank_outcomes_by_task ON bank_outcomes (task_key) WHERE task_key != 0;
+CREATE INDEX bank_tasks_by_key ON bank_tasks (task_key);
 
 CREATE TABLE bank_recalls (
     id TEXT PRIMARY KEY,

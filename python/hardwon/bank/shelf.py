@@ -5,17 +5,19 @@ from __future__ import annotations
 import builtins
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hardwon.bank import drafts, tiers
 from hardwon.bank.drafts import Draft
+from hardwon.bank.packs import OutcomeTable
 from hardwon.bank.records import Pattern, Stats
-from hardwon.bank.tables import OutcomeTable, PatternTable, RecallTable
+from hardwon.bank.tables import PatternTable, RecallTable
 from hardwon.errors import InputError, InputTypeError, NotFoundError
 from hardwon.indexed import adding
-from hardwon.outcomes import check_each, check_names, wording_key
+from hardwon.outcomes import check_each, check_names, optional, wording_key
 from hardwon.parts import Context, Finding, Part
 from hardwon.values import check_count, check_name, from_json
 
@@ -120,7 +122,7 @@ class Shelf(Part):
             self._require([id])
             self._patterns.update(id, **columns, updated_at=self._context.clock())
             if reset_outcomes:
-                self._outcomes.drop(id, [each[1:3] for each in self._outcomes.of(id)])
+                self._outcomes.replace(id, [])
             [pattern] = self._require([id])
             if pattern.retired_at is None and columns.keys() & {"task", "category", "tags"}:
                 self._enter([pattern])
@@ -141,7 +143,7 @@ class Shelf(Part):
             # The same words may have been asked as a task, and so be kept with other patterns.
             tasks = {pattern.task for pattern in gone.values()}
             tasks -= set(self._patterns.tasks_in_use(tasks))
-            keys = [wording_key(task) for task in tasks]
+            keys = {wording_key(task) for task in tasks}
             self._outcomes.drop_tasks(keys)
             self._recalls.drop_tasks(keys)
             self._context.embeddings.forget([*tasks, *texts, *(p.strategy for p in gone.values())])
@@ -162,15 +164,10 @@ class Shelf(Part):
             raise InputError(f"tier must be one of {', '.join(tiers.TIERS)}, not {tier!r}")
         start = check_count(offset, "offset")
         stop = None if limit is None else start + check_count(limit, "limit")
-        with self._db.read():
-            ids = self._patterns.ids(drafts.column("category", category), bool(retired))
-            fitting = (
-                pattern
-                for first in range(0, len(ids), 256)
-                for pattern in self._require(ids[first : first + 256])
-                if tier in (None, pattern.tier) and tag in (None, *pattern.tags)
-            )
-            return [*islice(fitting, start, stop)]
+        category, tag = drafts.column("category", category), optional(check_name, tag, "tag")
+        newest = self._patterns.newest(category, tag, bool(retired), self._context.clock())
+        with self._db.read(), closing(newest):
+            return [*islice((each for each in newest if tier in (None, each.tier)), start, stop)]
 
     def retire(self, ids: str | Iterable[str], *, into: str | None = None) -> None:
         """Stop recalling patterns, but keep them. `into` names one that takes over their record."""
@@ -222,7 +219,7 @@ class Shelf(Part):
 
     def _audit(self, fix: bool) -> builtins.list[Finding]:
         with self._db.read():
-            active = set(self._patterns.ids(None, retired=False))
+            active = set(self._patterns.active_ids())
             indexed = {record.id for record in self._index.list()}
             recalls, answered = self._recalls.counts()
         findings = []
@@ -264,7 +261,7 @@ class Shelf(Part):
     def _insert(self, rows: Sequence[dict[str, Any]], now: float) -> None:
         from hardwon.bank.evidence import imported
 
-        history = []
+        history = {}
         for row in rows:
             outcomes = row["successes"] + row["failures"]
             row["created_at"] = now if row["created_at"] is None else row["created_at"]
@@ -272,9 +269,10 @@ class Shelf(Part):
             row["last_outcome_at"] = now if outcomes else None
             row |= {"updated_at": now, "turns": 0, "strategy_key": wording_key(row["strategy"])}
             if outcomes:
-                history.append(imported(row["id"], row["successes"], row["failures"], now))
+                history[row["id"]] = imported(row["successes"], row["failures"], now)
         self._patterns.insert(rows)
-        self._outcomes.put(history)
+        for id, outcome in history.items():
+            self._outcomes.replace(id, [outcome])
 
     def _withdraw(self, survivors: Mapping[str, str | None]) -> None:
         """Inside a write: retire active patterns, each into its survivor if it has one."""

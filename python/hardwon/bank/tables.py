@@ -1,6 +1,7 @@
-"""The bank's SQL."""
+"""The SQL of patterns and of the recall log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from hardwon.bank import tiers
@@ -13,7 +14,6 @@ KEPT_RECALLS = 50_000
 
 _FIELDS = ", ".join([*Pattern.__struct_fields__[:-2], "recent_rate"])
 _STANDING = "success_score, successes, failures, recent_rate, last_outcome_at"
-_OUTCOME = "pattern_id, origin, task_key, weight, gain, turn, at, model, vector, task"
 
 
 class Task(NamedTuple):
@@ -23,19 +23,6 @@ class Task(NamedTuple):
     model: str | None = None
     vector: bytes | None = None
     text: str | None = None
-
-
-class Outcome(NamedTuple):
-    pattern_id: str
-    origin: str
-    task_key: int
-    weight: float
-    gain: float
-    turn: float
-    at: float
-    model: str | None
-    vector: bytes | None
-    task: str | None
 
 
 class Tally(NamedTuple):
@@ -123,13 +110,27 @@ class PatternTable:
             (now, sql_list(ids)),
         )
 
-    def ids(self, category: str | None, retired: bool) -> list[str]:
-        """Newest first."""
-        return self._db.column(
-            f"SELECT id FROM bank_patterns WHERE retired_at IS {'NOT ' * retired}NULL "
-            f"{'' if category is None else 'AND category = ?'} ORDER BY created_at DESC, id",
-            () if category is None else (category,),
+    def active_ids(self) -> list[str]:
+        return self._db.column("SELECT id FROM bank_patterns WHERE retired_at IS NULL")
+
+    def newest(
+        self, category: str | None, tag: str | None, retired: bool, now: float
+    ) -> Generator[Pattern, None, None]:
+        """Read only as far as they are asked for. Close it, since it holds the store's lock."""
+        # The quoted tag is only a sieve: another tag may end in the same characters.
+        sieve = "replace(tags, ?, '') != tags"
+        given = {"category = ?": category, sieve: tag and to_json(tag, "tag")}
+        conditions = {sql: value for sql, value in given.items() if value is not None}
+        rows = self._db.each(
+            f"SELECT {_FIELDS} FROM bank_patterns WHERE retired_at IS {'NOT ' * retired}NULL "
+            f"{''.join(f'AND {sql} ' for sql in conditions)} ORDER BY created_at DESC, id",
+            [*conditions.values()],
         )
+        with closing(rows):
+            for row in rows:
+                pattern = _pattern(row, now)
+                if tag in (None, *pattern.tags):
+                    yield pattern
 
     def merged_into(self, ids: Iterable[str]) -> list[str]:
         return self._db.column(
@@ -137,9 +138,12 @@ class PatternTable:
         )
 
     def tasks_in_use(self, tasks: Iterable[str]) -> list[str]:
-        return self._db.column(
-            f"SELECT task FROM bank_patterns WHERE task {IN_LIST}", (sql_list(tasks),)
+        # The index holds only the start of a task, which may be long.
+        sql = (
+            "SELECT 1 FROM bank_patterns "
+            "WHERE substr(task, 1, 48) = substr(?, 1, 48) AND task = ? LIMIT 1"
         )
+        return [task for task in tasks if self._db.value(sql, (task, task))]
 
     def mentioning(self, words: Sequence[str], limit: int) -> list[str]:
         """Active patterns whose strategy holds every one of some lower-case words."""
@@ -151,7 +155,10 @@ class PatternTable:
 
     def counts(self) -> tuple[int, int]:
         """Active and retired patterns."""
-        every, retired = self._db.rows("SELECT count(*), count(retired_at) FROM bank_patterns")[0]
+        every, retired = self._db.rows(
+            "SELECT (SELECT count(*) FROM bank_patterns), "
+            "(SELECT count(*) FROM bank_patterns WHERE retired_at IS NOT NULL)"
+        )[0]
         return every - retired, retired
 
     def census(self) -> list[Row]:
@@ -169,73 +176,6 @@ class PatternTable:
     def _among(self, columns: str, ids: Iterable[str]) -> list[Row]:
         return self._db.rows(
             f"SELECT {columns} FROM bank_patterns WHERE id {IN_LIST}", (sql_list(ids),)
-        )
-
-
-class OutcomeTable:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
-    def put(self, outcomes: Iterable[Outcome]) -> None:
-        self._db.execute_many(
-            f"INSERT INTO bank_outcomes ({_OUTCOME}) VALUES (?{', ?' * 9}) "
-            "ON CONFLICT (pattern_id, origin, task_key) DO UPDATE SET weight = excluded.weight, "
-            "gain = excluded.gain, turn = excluded.turn, at = excluded.at",
-            outcomes,
-        )
-
-    def of(self, id: str) -> list[Outcome]:
-        rows = self._db.rows(f"SELECT {_OUTCOME} FROM bank_outcomes WHERE pattern_id = ?", (id,))
-        return [Outcome(*row) for row in rows]
-
-    def own(self, ids: Iterable[str]) -> dict[str, dict[int, Row]]:
-        """Each pattern's turn, weight and gain on each task, without what merges brought."""
-        found: dict[str, dict[int, Row]] = {id: {} for id in ids}
-        for row in self._db.rows(
-            "SELECT pattern_id, task_key, turn, weight, gain FROM bank_outcomes "
-            f"WHERE pattern_id {IN_LIST} AND origin = ''",
-            (sql_list(found),),
-        ):
-            found[row[0]][row[1]] = row[2:]
-        return found
-
-    def evidence(self, ids: Iterable[str], model: str) -> list[Row]:
-        """Pattern, weight, gain, turn, vector, and the task's key if another model embedded it."""
-        return self._db.rows(
-            "SELECT pattern_id, weight, gain, turn, vector, CASE WHEN model != ? THEN task_key END "
-            f"FROM bank_outcomes WHERE pattern_id {IN_LIST}",
-            (model, sql_list(ids)),
-        )
-
-    def drop(self, id: str, keys: Iterable[tuple[str, int]]) -> None:
-        self._db.execute_many(
-            "DELETE FROM bank_outcomes WHERE pattern_id = ? AND origin = ? AND task_key = ?",
-            [(id, *key) for key in keys],
-        )
-
-    def drop_tasks(self, keys: Iterable[int]) -> None:
-        self._db.execute(
-            f"DELETE FROM bank_outcomes WHERE task_key != 0 AND task_key {IN_LIST}",
-            (sql_list(keys),),
-        )
-
-    def texts(self, ids: Iterable[str], unlike_model: str = "") -> list[Row]:
-        """The key and text of the tasks that some patterns have outcomes on."""
-        return self._db.rows(
-            f"SELECT DISTINCT task_key, task FROM bank_outcomes WHERE pattern_id {IN_LIST} "
-            "AND model != ?",
-            (sql_list(ids), unlike_model),
-        )
-
-    def patterns_unlike(self, model: str) -> list[str]:
-        return self._db.column(
-            "SELECT DISTINCT pattern_id FROM bank_outcomes WHERE model != ?", (model,)
-        )
-
-    def set_vectors(self, tasks: Iterable[Task]) -> None:
-        self._db.execute_many(
-            "UPDATE bank_outcomes SET model = ?, vector = ? WHERE task_key != 0 AND task_key = ?",
-            [(task.model, task.vector, task.key) for task in tasks],
         )
 
 

@@ -152,8 +152,7 @@ class Dreams(Part):
         self, kind: str | None = None, *, state: str | None = "open", limit: int | None = None
     ) -> list[Insight]:
         """Strongest first. A `state` of None gives those of every state."""
-        chosen = self._of_kind(kind, state)
-        return self._described(chosen[: optional(check_count, limit, "limit")])
+        return self._described(self._of_kind(kind, state, optional(check_count, limit, "limit")))
 
     def apply(
         self, ids: str | Iterable[str] | None = None, *, kind: str | None = None
@@ -280,11 +279,13 @@ class Dreams(Part):
         ]
         return msgspec.structs.replace(cycle, insights=insights)
 
-    def _of_kind(self, kind: str | None, state: str | None) -> list[Stored]:
+    def _of_kind(
+        self, kind: str | None, state: str | None, limit: int | None = None
+    ) -> list[Stored]:
         for name, value, choices in (("kind", kind, KINDS), ("state", state, STATES)):
             if value not in (None, *choices):
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-        return [each for each in self._tables.insights(state) if kind in (None, each.notion.kind)]
+        return self._tables.insights(state, kind, limit)
 
     def _named(self, ids: str | Iterable[str], state: str | None = None) -> list[Stored]:
         wanted = check_names(ids, "ids")

@@ -9,7 +9,7 @@ CREATE TABLE dreams_insights (
     created_at REAL NOT NULL,
     settled_at REAL
 );
-CREATE INDEX dreams_insights_by_state ON dreams_insights (state);
+CREATE INDEX dreams_insights_by_state ON dreams_insights (state, strength DESC, id);
 
 -- Each concept as it was when a cycle last examined it.
 CREATE TABLE dreams_seen (

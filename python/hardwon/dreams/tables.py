@@ -22,10 +22,15 @@ class DreamTables:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def insights(self, state: str | None = None) -> list[Stored]:
+    def insights(
+        self, state: str | None = None, kind: str | None = None, limit: int | None = None
+    ) -> list[Stored]:
         """Strongest first."""
+        equal = {name: value for name, value in (("state", state), ("kind", kind)) if value}
         rows = self._db.rows(
-            f"{_INSIGHT} WHERE state = coalesce(?, state) ORDER BY strength DESC, id", (state,)
+            f"{_INSIGHT} WHERE {' AND '.join(f'{name} = ?' for name in equal) or 'TRUE'} "
+            "ORDER BY strength DESC, id LIMIT ?",
+            (*equal.values(), 2**62 if limit is None else limit),
         )
         return [_stored(row) for row in rows]
 

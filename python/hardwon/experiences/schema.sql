@@ -17,7 +17,7 @@ CREATE TABLE experiences (
     recent_weight REAL NOT NULL DEFAULT 0, -- applications, the older ones counting for less
     recent_gain REAL NOT NULL DEFAULT 0
 );
-CREATE INDEX experiences_by_time ON experiences (created_at);
+CREATE INDEX experiences_by_time ON experiences (created_at DESC, id);
 
 CREATE TABLE experiences_applications (
     id TEXT PRIMARY KEY,
