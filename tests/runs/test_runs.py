@@ -151,6 +151,20 @@ def test_parallel_attempts_overlap_and_share_one_outcome(mem):
     assert mem.bank.get(advice.id).successes == 0.75
 
 
+def test_each_match_gets_the_outcome_of_the_attempts_that_used_it(mem):
+    bad, good = mem.bank.add(TASK, "reboot"), mem.bank.add(TASK, "clear the cache")
+    guide = mem.experiences.record(TASK, "reboot", success=True)
+
+    def attempt(current):
+        current.use(good if current.earlier else bad)
+        current.report(len(current.earlier))
+
+    mem.task.explore(TASK, attempt, 2, sequential=True)
+    records = [mem.bank.get(each.id) for each in (bad, good)]
+    assert [(each.successes, each.failures) for each in records] == [(0, 1), (1, 0)]
+    assert [each.reward for each in mem.experiences.applications(guide.id)] == [0]
+
+
 def test_sequential_attempts_see_earlier_failures_and_stop_at_success(mem):
     def attempt(current):
         if "no compiler" in current.prompt():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -13,7 +12,7 @@ from hardwon.bank import Bank, Credit, Draft, Pattern
 from hardwon.errors import InputError, NotFoundError
 from hardwon.experiences import Experiences, Step
 from hardwon.experiences.records import outline
-from hardwon.outcomes import check_each, check_names, clean_text, optional, wording_key
+from hardwon.outcomes import check_each, check_names, clean_text, natural_id, optional, wording_key
 from hardwon.parts import Context
 from hardwon.runs.records import Learned, Lesson, Model, Rollout, Verdict, check_rollout
 from hardwon.runs.run import Attempt, Run
@@ -31,8 +30,12 @@ class _Occasion(msgspec.Struct, frozen=True):
     category: str | None
     agent: str | None
     recall_id: str | None = None
+    earned: dict[str, float] | None = None
+    """The reward of each match that is known to have been used."""
     used: list[str] | None = None
-    experience_id: str | None = None
+    """Matches that were used in every attempt."""
+    followed: tuple[str, float] | None = None
+    """The experience that gave the guidance, and the reward of following it."""
     own_recall: bool = False
 
 
@@ -66,7 +69,8 @@ class Runs:
             rollout = run._end(raised, has_judge=llm is not None)
             interrupted = raised is not None and not isinstance(raised, Exception)
             tutor = Teacher(None) if interrupted else teacher
-            return self._learn(_after(occasion, [run], [rollout]), [rollout], tutor)
+            judged = [tutor.judged(occasion.task, rollout)]
+            return self._store(_after(occasion, [run], judged), judged, tutor, False)
 
         run._learn = learn
         return run
@@ -120,7 +124,9 @@ class Runs:
             recall_id=optional(check_name, recall_id, "recall_id"),
             used=optional(check_names, used, "used"),
         )
-        return self._learn(occasion, checked, Teacher(llm), sequential)
+        teacher = Teacher(llm)
+        judged = [teacher.judged(occasion.task, rollout) for rollout in checked]
+        return self._store(occasion, judged, teacher, sequential)
 
     def explore(
         self,
@@ -182,16 +188,6 @@ class Runs:
         rollout = check_rollout({"steps": steps, "success": success})
         return Teacher(llm).distil(clean_text(task, "task"), [rollout], sequential=False)
 
-    def _learn(
-        self,
-        occasion: _Occasion,
-        rollouts: list[Rollout],
-        teacher: Teacher,
-        sequential: bool = False,
-    ) -> Learned:
-        judged = [teacher.judged(occasion.task, rollout) for rollout in rollouts]
-        return self._store(occasion, judged, teacher, sequential)
-
     def _store(
         self, occasion: _Occasion, rollouts: list[Rollout], teacher: Teacher, sequential: bool
     ) -> Learned:
@@ -212,13 +208,13 @@ class Runs:
         return Learned(experiences, patterns, credit, best, notes)
 
     def _credit(self, occasion: _Occasion, reward: float, notes: list[str]) -> Credit | None:
-        followed = occasion.experience_id
-        if followed is not None and self._experiences.get(followed):
-            self._experiences.applied(followed, reward=reward)
+        if occasion.followed and self._experiences.get(occasion.followed[0]):
+            self._experiences.applied(occasion.followed[0], reward=occasion.followed[1])
         if occasion.recall_id is None:
             return None
+        earned = occasion.earned if occasion.used is None else dict.fromkeys(occasion.used, reward)
         try:
-            return self._bank.feedback(occasion.recall_id, reward=reward, used=occasion.used)
+            return self._bank._answer(occasion.recall_id, reward, earned)
         except NotFoundError:
             if not occasion.own_recall:
                 raise
@@ -229,8 +225,7 @@ class Runs:
         self, occasion: _Occasion, lesson: Lesson, source: Rollout, credit: Credit | None
     ) -> Pattern:
         """A lesson that is learned again strengthens its pattern, instead of adding another."""
-        identity = (occasion.category, wording_key(occasion.task), wording_key(lesson.text))
-        id = hashlib.blake2b(repr(identity).encode(), digest_size=16).hexdigest()
+        id = natural_id(occasion.category, wording_key(occasion.task), wording_key(lesson.text))
         known = self._bank.get(id)
         if known and not (credit and (known.merged_into or id) in credit.shares):
             self._bank.credit(id, reward=lesson.reward)
@@ -250,16 +245,26 @@ def _occasion(task: object, category: object, agent: object) -> _Occasion:
 
 
 def _after(occasion: _Occasion, attempts: list[Attempt], rollouts: list[Rollout]) -> _Occasion:
-    """Adds what the attempts followed: what they said so of, or else repeated word for word."""
+    """Adds what each attempt followed: what it said so of, or else repeated word for word."""
     recall, guidance = attempts[0].recall, attempts[0].guidance
-    tried = {wording_key(each.strategy or outline(each.steps)) for each in rollouts}
     shown = {match.pattern.id: wording_key(match.pattern.strategy) for match in recall.matches}
-    said = [each._used for each in attempts if each._used is not None]
-    repeated = [id for id, key in shown.items() if key in tried]
-    used = [id for ids in said for id in ids] if said else repeated or None
-    tried.update(shown[id] for id in used or ())
-    followed = guidance.strategy is not None and wording_key(guidance.strategy) in tried
-    experience_id = guidance.experience_id if followed else None
+    rewards: dict[str, list[float]] = {}
+    guided = []
+    for attempt, rollout in zip(attempts, rollouts, strict=True):
+        if rollout.reward is None:
+            continue
+        tried, used = wording_key(rollout.strategy or outline(rollout.steps)), attempt._used
+        used = [id for id, key in shown.items() if key == tried] if used is None else used
+        for id in used:
+            rewards.setdefault(id, []).append(rollout.reward)
+        if guidance.strategy and wording_key(guidance.strategy) in (tried, *map(shown.get, used)):
+            guided.append(rollout.reward)
+    known = rewards or any(attempt._used is not None for attempt in attempts)
+    source = guidance.experience_id
     return msgspec.structs.replace(
-        occasion, recall_id=recall.id, used=used, experience_id=experience_id, own_recall=True
+        occasion,
+        recall_id=recall.id,
+        earned={id: fmean(each) for id, each in rewards.items()} if known else None,
+        followed=(source, fmean(guided)) if source and guided else None,
+        own_recall=True,
     )
