@@ -114,6 +114,15 @@ def test_states_without_words_are_discovered_on_request(mem):
     assert q.discover() == [found]
 
 
+def test_a_discovery_that_is_published_twice_is_one_pattern(mem, monkeypatch):
+    q = mem.qlearner("a")
+    q.update_many(["slow build"] * 10, ["cache"] * 10, [1] * 10)
+    # As another process sees it, which looked just before this one published.
+    monkeypatch.setattr(q._discoverer, "waiting", lambda: [('"slow build"', '"cache"')])
+    [found] = q.discover()
+    assert [pattern.id for pattern in mem.bank.list()] == [found.pattern_id]
+
+
 def test_a_discovery_waits_for_a_working_model(path, words):
     class Broken:
         name = words.name

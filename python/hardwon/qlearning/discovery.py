@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from hardwon.errors import Error
+from hardwon.outcomes import natural_id
 from hardwon.qlearning.store import Cell, Cells, Store, unpack
 from hardwon.values import from_json
 
@@ -18,7 +19,9 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 
 
 class PatternBank(Protocol):
-    def add(self, task: str, strategy: str, category: str, success_score: float) -> Any: ...
+    def add(
+        self, task: str, strategy: str, category: str, success_score: float, *, id: str
+    ) -> Any: ...
 
     def delete(self, id: str, /) -> object: ...
 
@@ -52,7 +55,9 @@ class Discoverer:
     def publish(self) -> None:
         for state, action in self.waiting():
             payoff = self._store.cells(state).get(action, Cell()).payoff
-            pattern = self._bank().add(_text(state), _text(action), CATEGORY, payoff)
+            # Processes that publish at the same moment arrive at the same pattern.
+            id = natural_id(CATEGORY, self._store.name, state, action)
+            pattern = self._bank().add(_text(state), _text(action), CATEGORY, payoff, id=id)
             self._store.save_discovery(state, action, pattern.id)
 
     def _note(self, state: str, cells: Cells) -> bool:
