@@ -16,6 +16,7 @@ from hardwon.errors import InputError, NotFoundError
 if TYPE_CHECKING:
     from hardwon.bank import Bank, Pattern
     from hardwon.experiences import Experiences
+    from hardwon.memory import Memory
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 MODEL_SECONDS = 600
@@ -126,10 +127,27 @@ def fields(record: Any) -> str:
     )
 
 
+def load_all(console: Console, file: IO[bytes], what: str, adder: Callable[[Memory], Any]) -> None:
+    """`adder` picks the method that stores them. A bad file creates no store."""
+    records = read_records(file)
+    added = adder(console.open(create=True))(records, progress=console.progress("Embedding"))
+    console.show([each.id for each in added], f"Loaded {len(added):,} {what}s.")
+
+
+def require(part: Bank | Experiences, id: str, what: str) -> object:
+    found = part.get(id)
+    if found is None:
+        raise NotFoundError(f"there is no {what} {id!r}")
+    return found
+
+
+def show_fields(console: Console, record: object) -> None:
+    console.show(record, fields(record))
+
+
 def delete_all(console: Console, part: Bank | Experiences, ids: Sequence[str], what: str) -> None:
     """A mistyped id is an error, and then nothing is deleted."""
     for id in ids:
-        if part.get(id) is None:
-            raise NotFoundError(f"there is no {what} {id!r}")
+        require(part, id, what)
     deleted = part.delete(ids)
     console.show({"deleted": deleted}, f"Deleted {deleted}.")

@@ -6,7 +6,7 @@ import click
 
 from hardwon.cli import learning
 from hardwon.cli.console import Console, table, with_console
-from hardwon.errors import InputError, NotFoundError
+from hardwon.errors import InputError
 
 if TYPE_CHECKING:
     from hardwon.bank import Credit
@@ -26,9 +26,7 @@ def load(console: Console, file: IO[bytes]) -> None:
     Each is an object with task and strategy, and any of category, success_score, context, tags,
     duration, tokens and id.
     """
-    records = learning.read_records(file)
-    added = console.open(create=True).bank.add_many(records, progress=console.progress("Embedding"))
-    console.show([pattern.id for pattern in added], f"Loaded {len(added):,} patterns.")
+    learning.load_all(console, file, "pattern", lambda mem: mem.bank.add_many)
 
 
 @command.command()
@@ -36,10 +34,7 @@ def load(console: Console, file: IO[bytes]) -> None:
 @with_console
 def get(console: Console, id: str) -> None:
     """Show one pattern."""
-    pattern = console.open().bank.get(id)
-    if pattern is None:
-        raise NotFoundError(f"there is no pattern {id!r}")
-    console.show(pattern, learning.fields(pattern))
+    learning.show_fields(console, learning.require(console.open().bank, id, "pattern"))
 
 
 @command.command("list")
@@ -69,7 +64,7 @@ def update(console: Console, id: str, reset_outcomes: bool, **fields: Any) -> No
     if not (changes or reset_outcomes):
         raise InputError("nothing to change: give at least one option")
     pattern = console.open().bank.update(id, reset_outcomes=reset_outcomes, **changes)
-    console.show(pattern, learning.fields(pattern))
+    learning.show_fields(console, pattern)
 
 
 @command.command()
@@ -141,8 +136,7 @@ def recommend(console: Console, **request: Any) -> None:
 @with_console
 def stats(console: Console) -> None:
     """Count patterns by category and tier, with their use and success."""
-    totals = console.open().bank.stats()
-    console.show(totals, learning.fields(totals))
+    learning.show_fields(console, console.open().bank.stats())
 
 
 @command.command()

@@ -4,7 +4,6 @@ import click
 
 from hardwon.cli import learning
 from hardwon.cli.console import JSON, Console, table, with_console
-from hardwon.errors import NotFoundError
 
 
 @click.group("experience")
@@ -32,9 +31,7 @@ def load(console: Console, file: IO[bytes]) -> None:
 
     Each is an object with a task, and any of the options of `record`.
     """
-    records, progress = learning.read_records(file), console.progress("Embedding")
-    stored = console.open(create=True).experiences.record_many(records, progress=progress)
-    console.show([each.id for each in stored], f"Loaded {len(stored):,} experiences.")
+    learning.load_all(console, file, "experience", lambda mem: mem.experiences.record_many)
 
 
 @command.command()
@@ -42,10 +39,7 @@ def load(console: Console, file: IO[bytes]) -> None:
 @with_console
 def get(console: Console, id: str) -> None:
     """Show one experience."""
-    experience = console.open().experiences.get(id)
-    if experience is None:
-        raise NotFoundError(f"there is no experience {id!r}")
-    console.show(experience, learning.fields(experience))
+    learning.show_fields(console, learning.require(console.open().experiences, id, "experience"))
 
 
 @command.command("list")
@@ -115,5 +109,4 @@ def applications(console: Console, experience_id: str) -> None:
 @with_console
 def stats(console: Console) -> None:
     """Count experiences, their applications and the tokens saved."""
-    totals = console.open().experiences.status()
-    console.show(totals, learning.fields(totals))
+    learning.show_fields(console, console.open().experiences.status())
