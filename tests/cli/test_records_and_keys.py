@@ -11,7 +11,7 @@ def parsed(result):
 def test_keys(cli):
     cli("kv", "set", "zip", "007")
     cli("kv", "set", "limits", '{"max": 3}', "--parse", "-n", "team")
-    cli("kv", "set", "offset", "-5", "--parse")
+    cli("kv", "set", "--parse", "--", "offset", "-5")
     assert cli("kv", "get", "zip").stdout == "007\n"
     assert parsed(cli("kv", "get", "limits", "-n", "team", "--json")) == {"max": 3}
     assert [entry["value"] for entry in parsed(cli("kv", "list", "--json"))] == [-5, "007"]
@@ -45,6 +45,7 @@ def test_records(cli, engine):
         (["search", "points", "--vector", "[1, 2, 3]"], "dimension 2, not 3"),
         (["search", "points", "x", "--where", "{n: 1}"], "not JSON"),
         (["search", "points"], "give a TEXT"),
+        (["kv", "set", "a", "--typo"], "No such option"),
         (["kv", "set", "a", "{", "--parse"], "not JSON"),
     ],
 )

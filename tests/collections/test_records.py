@@ -268,3 +268,11 @@ def test_a_refused_metric_is_not_remembered(mem):
     points.drop()
     points.put("a", vectors=[1, 2])
     assert points.metric == "l2sq"
+
+
+def test_a_metric_that_was_asked_for_does_not_yield_to_another_handles(mem, path, words):
+    mine = mem.collection("points", "l2sq")
+    with hardwon.open(path, words) as other:
+        other.collection("points").put("a", vectors=[1, 0])
+    with pytest.raises(errors.MismatchError, match="l2sq"):
+        mine.put("b", vectors=[0, 1])

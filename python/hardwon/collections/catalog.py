@@ -40,7 +40,7 @@ class Collections:
             wanted, spec = check_metric(metric), collection._spec()
             if spec and spec.metric != wanted:
                 raise MismatchError(f"{name!r} uses the metric {spec.metric!r}, not {metric!r}")
-            collection._first_metric = wanted
+            collection._asked_metric = wanted
         return collection
 
     def internal(self, name: str) -> Collection:

@@ -45,7 +45,7 @@ class Collection:
         self._embeddings = embeddings
         self._writer = Writer(keeper, embeddings)
         self._searcher = Searcher(keeper)
-        self._first_metric: Metric = "cos"
+        self._asked_metric: Metric | None = None
 
     def __repr__(self) -> str:
         return f"<hardwon.Collection {self.name!r}>"
@@ -72,7 +72,7 @@ class Collection:
 
     @property
     def metric(self) -> Metric:
-        return spec.metric if (spec := self._spec()) else self._first_metric
+        return spec.metric if (spec := self._spec()) else self._asked_metric or "cos"
 
     @property
     def ndim(self) -> int | None:
@@ -114,7 +114,7 @@ class Collection:
         ids = records.check_ids(records.check_ordered(ids, "ids"), distinct=True)
         _check_function(progress, "progress")
         embedded, spec, now = vectors is None, self._spec(), self._now()
-        metric = spec.metric if spec else self._first_metric
+        metric = self._asked_metric or (spec.metric if spec else "cos")
         texts = records.check_texts(texts, ids, required=embedded and bool(ids))
         metadata = records.check_metadata(metadata, ids)
         if isinstance(ttl, builtins.list | tuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -39,6 +38,7 @@ from hardwon.index.contents import Contents, Found
 from hardwon.index.file import PathLike, Settings
 from hardwon.index.filtering import Allow, allowed_keys, search_where
 from hardwon.index.matches import Matches, within
+from hardwon.values import check_number
 
 _NO_RADIUS = math.inf
 _QUERIES_A_REPORT = 1_000
@@ -156,8 +156,8 @@ class Index(IndexBase):
         dtype_named(dtype)
         count = check_integer("count", count, least=1)
         threads = check_integer("threads", threads, MAX_THREADS)
-        if not isinstance(radius, numbers.Real) or math.isnan(radius):
-            raise InputError(f"radius must be a number, not {radius!r}")
+        if radius != _NO_RADIUS:
+            radius = check_number(radius, "radius")
         with reporting(progress, log, "Search") as report:
             queries = self._checked(vectors)
             found = self._find(queries, count, threads, bool(exact), allow, report)

@@ -16,7 +16,7 @@ def command() -> None:
     """Keep values under keys."""
 
 
-@command.command("set", context_settings={"ignore_unknown_options": True})
+@command.command("set")
 @click.argument("key")
 @click.argument("value")
 @namespace_option
@@ -26,7 +26,7 @@ def command() -> None:
 def set_(
     console: Console, key: str, value: str, namespace: str, ttl: float | None, parse: bool
 ) -> None:
-    """Store a value."""
+    """Store a value. Put -- before one that starts with a dash."""
     console.open(create=True).kv.set(key, JSON(value) if parse else value, namespace, ttl)
     console.show({"key": key, "namespace": namespace}, f"Stored {key}.")
 
