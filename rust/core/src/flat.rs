@@ -1,168 +1,228 @@
-//! Search without the graph: a scan of codes, and the final ranking on floats.
+//! Search without the graph. A scan gives each node a *floor*, a distance that it cannot be under.
 
-use std::collections::BinaryHeap;
-
-use crate::Node;
 use crate::hnsw::{Scored, ordered, unordered};
-use crate::kernels::{Kernel, compiled};
-use crate::metric::Origin;
+use crate::kernels::{Kernel, compiled, each_within};
+use crate::metric::Vector;
 use crate::quantize::{Codes, Query};
-use crate::slots::{Allowed, Slots};
-use crate::space::Space;
+use crate::{Metric, Node};
 
-/// A scan passes over a node only if its 4-bit estimate is this many standard errors too far.
-const SCAN_ERRORS: f32 = 4.5;
-const GATE_ERRORS: f32 = 2.0;
-const NODES_A_ROUND: usize = 128;
+/// How many standard errors a floor is under its 4-bit estimate.
+const CODE_ERRORS: f32 = 4.5;
 
-/// The `k` least of some items.
-pub struct Least<T> {
-    heap: BinaryHeap<(u32, T)>,
-    k: usize,
-    /// The distance of the `k`th, or infinity while there are fewer.
-    pub limit: f32,
-}
-
-impl<T: Ord> Least<T> {
-    pub fn new(k: usize) -> Self {
-        Self { heap: BinaryHeap::with_capacity(k), k, limit: f32::INFINITY }
-    }
-
-    /// Whether the item is among the least so far.
-    #[inline(always)]
-    pub fn offer(&mut self, distance: f32, item: T) -> bool {
-        let entry = (ordered(distance), item);
-        if self.heap.len() < self.k {
-            self.heap.push(entry);
-        } else if let Some(mut last) = self.heap.peek_mut()
-            && entry < *last
-        {
-            *last = entry;
-        } else {
-            return false;
-        }
-        if self.heap.len() == self.k
-            && let Some(last) = self.heap.peek()
-        {
-            self.limit = unordered(last.0);
-        }
-        true
-    }
-
-    pub fn into_sorted(self) -> impl ExactSizeIterator<Item = (f32, T)> {
-        let mut entries = self.heap.into_vec();
-        entries.sort_unstable();
-        entries.into_iter().map(|(distance, item)| (unordered(distance), item))
-    }
-}
+/// Codes that are scattered over more bytes than this are prefetched, a round ahead.
+const CACHED_BYTES: usize = 1 << 19;
+const NODES_A_ROUND: usize = 16;
+/// So many queries share each read of a float vector.
+pub const QUERY_TILE: usize = 3;
 
 #[derive(Default)]
 pub struct Scan {
-    /// The nodes that may be among the nearest, each with the least distance that it may have.
-    pub shortlist: Vec<Scored>,
-    kept: Vec<Node>,
+    floors: Vec<f32>,
     scores: Vec<f32>,
+
+    pub selector: Selector,
 }
 
 impl Scan {
-    /// Adds those of `nodes` that may be among their `k` nearest to the shortlist. If `gated`, most
-    /// are passed over on their signs alone, which is quicker and now and then misses one.
-    pub fn run(
+    /// Has `judge` look at those of `nodes` that may be among their `k` nearest, as `select` does.
+    pub fn run<E>(
         &mut self,
         kernel: impl Kernel,
         codes: &Codes,
         query: &Query,
         nodes: &[Node],
         k: usize,
-        gated: bool,
-    ) {
-        compiled!(kernel, {
-            let (mut ceilings, mut estimates) = (Least::new(k), Least::new(k));
-            let mut rounds = nodes.chunks(NODES_A_ROUND).peekable();
-            let scattered = codes.nibbles.bytes() > 1 << 20;
-            while let Some(mut round) = rounds.next() {
-                if scattered {
-                    for &node in rounds.peek().copied().unwrap_or_default() {
-                        codes.heads.prefetch(node);
-                        if !gated {
-                            codes.nibbles.prefetch(node);
-                        }
-                    }
-                }
-                if gated && estimates.limit < f32::INFINITY {
-                    codes.gate(kernel, query, GATE_ERRORS, estimates.limit, round, &mut self.kept);
-                    round = &self.kept;
-                }
-                codes.estimate(kernel, query, SCAN_ERRORS, round, &mut self.scores);
-                for (&node, &floor) in round.iter().zip(&self.scores) {
-                    if floor <= ceilings.limit + query.rounding() {
-                        let estimate = floor + SCAN_ERRORS * codes.widest_error(query, node);
-                        let margin = SCAN_ERRORS * codes.error(query, node, 2.0 * estimate - floor);
-                        ceilings.offer(estimate + margin, ());
-                        if gated {
-                            estimates.offer(estimate + margin / 2.0, ());
-                        }
-                        self.shortlist.push(Scored::new(estimate - margin, node));
-                    }
-                }
-            }
-            self.shortlist.retain(|entry| entry.distance() <= ceilings.limit);
-        })
-    }
-}
-
-/// Ranks keys by their exact distances.
-pub struct Ranking<'a> {
-    pub space: &'a Space,
-    pub slots: &'a Slots,
-    pub allowed: Option<&'a Allowed>,
-    pub origin: Origin<'a>,
-    pub hits: Least<u64>,
-}
-
-impl Ranking<'_> {
-    #[inline(always)]
-    pub fn offer(&mut self, kernel: impl Kernel, node: Node, vector: &[f32]) {
-        let distance = self.origin.distance(kernel, vector);
-        if distance > self.hits.limit {
-            return;
-        }
-        for key in self.slots.keys_of(node, self.allowed) {
-            if !self.hits.offer(distance, key) {
-                break;
-            }
-        }
+        judge: impl FnMut(&mut [Scored]) -> Result<f32, E>,
+    ) -> Result<(), E> {
+        self.estimate(kernel, codes, query, CODE_ERRORS, nodes);
+        let slack = query.rounding();
+        self.floors.iter_mut().for_each(|floor| *floor -= slack);
+        self.selector.select(kernel, nodes, &self.floors, k, judge)
     }
 
-    /// Offers the nodes of a shortlist until no other can be a hit. Fails with the nodes whose
-    /// floats that takes and are not loaded.
-    pub fn rescore(
+    /// Those of `nodes` whose sign estimate is within `errors` standard errors of the `k` nearest.
+    pub fn gate(
         &mut self,
         kernel: impl Kernel,
-        shortlist: &mut [Scored],
-    ) -> Result<(), Vec<Node>> {
-        const AHEAD: usize = 2;
+        codes: &Codes,
+        query: &Query,
+        nodes: &[Node],
+        k: usize,
+        errors: f32,
+    ) -> Vec<Node> {
+        let mut glances = Vec::with_capacity(nodes.len() + NODES_A_ROUND);
         compiled!(kernel, {
-            shortlist.sort_unstable();
-            let (floats, unit) = (&self.space.floats, self.origin.metric.estimate_unit());
-            let mut unloaded = Vec::new();
-            shortlist.iter().take(AHEAD).for_each(|entry| floats.prefetch(entry.node()));
-            for (place, entry) in shortlist.iter().enumerate() {
-                let limit = self.hits.limit * unit;
-                if entry.distance() > limit {
-                    break;
+            let (heads, mut ahead) = (codes.heads.view(), nodes.chunks(NODES_A_ROUND).skip(2));
+            for round in nodes.chunks(NODES_A_ROUND) {
+                ahead.next().unwrap_or_default().iter().for_each(|&node| heads.prefetch(node));
+                codes.glance(kernel, query, errors, f32::INFINITY, round, &mut glances);
+            }
+        });
+        let mut likely = Vec::with_capacity(4 * k);
+        let cut = self.selector.bound(kernel, &glances, 2 * k);
+        compiled!(kernel, each_within(kernel, &glances, cut, |place| likely.push(nodes[place])));
+        self.estimate(kernel, codes, query, -1.0, &likely);
+        let limit = self.selector.bound(kernel, &self.floors, k).max(cut) + query.rounding();
+
+        let mut passed = Vec::with_capacity(256);
+        compiled!(kernel, each_within(kernel, &glances, limit, |place| passed.push(nodes[place])));
+        passed
+    }
+
+    fn estimate(
+        &mut self,
+        kernel: impl Kernel,
+        codes: &Codes,
+        query: &Query,
+        errors: f32,
+        nodes: &[Node],
+    ) {
+        compiled!(kernel, {
+            let scattered = codes.nibbles.bytes() > CACHED_BYTES;
+            let size = if scattered { NODES_A_ROUND / 2 } else { nodes.len().max(1) };
+            let mut ahead = nodes.chunks(size).skip(2);
+            self.floors.clear();
+            for round in nodes.chunks(size) {
+                for &node in ahead.next().unwrap_or_default() {
+                    codes.heads.prefetch(node);
+                    codes.nibbles.prefetch(node);
                 }
-                if let Some(next) = shortlist.get(place + AHEAD)
-                    && next.distance() <= limit
-                {
-                    floats.prefetch(next.node());
-                }
-                match floats.get(entry.node()) {
-                    Some(vector) => self.offer(kernel, entry.node(), vector),
-                    None => unloaded.push(entry.node()),
+                codes.estimate(kernel, query, errors, round, &mut self.scores);
+                self.floors.extend_from_slice(&self.scores);
+            }
+        })
+    }
+}
+
+/// The floors of some vectors, from float products: for each query a row, padded to fours.
+pub fn float_floors(
+    kernel: impl Kernel,
+    metric: Metric,
+    queries: &[Vector],
+    vectors: &[Vector],
+    out: &mut Vec<f32>,
+) {
+    compiled!(kernel, {
+        let width = vectors.len().next_multiple_of(4);
+        out.resize(queries.len() * width, 0.0);
+        // A load that straddles two cache lines costs double, and each query is read many times.
+        let ndim = queries[0].values.len();
+        let stride = ndim.next_multiple_of(8);
+        let mut copies = vec![0.0; queries.len() * stride + 8];
+        let start = copies.as_ptr().align_offset(32).min(8);
+        for (copy, query) in copies[start..].chunks_mut(stride).zip(queries) {
+            copy[..ndim].copy_from_slice(query.values);
+        }
+        let aligned = Vec::from_iter(
+            copies[start..].chunks(stride).take(queries.len()).map(|copy| &copy[..ndim]),
+        );
+        let (tiles, rest) = aligned.as_chunks::<QUERY_TILE>();
+        for first in (0..width).step_by(4) {
+            let at = |place: usize| vectors[place.min(vectors.len() - 1)].values;
+            let four = [at(first), at(first + 1), at(first + 2), at(first + 3)];
+            let mut rows = out.chunks_exact_mut(width);
+            for tile in tiles {
+                for (dots, row) in kernel.dots(*tile, four).into_iter().zip(&mut rows) {
+                    row[first..][..4].copy_from_slice(&dots);
                 }
             }
-            if unloaded.is_empty() { Ok(()) } else { Err(unloaded) }
-        })
+            for (query, row) in rest.iter().zip(rows) {
+                row[first..][..4].copy_from_slice(&kernel.dots([query], four)[0]);
+            }
+        }
+        // The worst that rounding can do to these sums and to the exact distance's, relatively.
+        let error = f32::EPSILON * (ndim / 4 + 32) as f32;
+        let norms = Vec::from_iter(vectors.iter().map(|vector| vector.square.sqrt()));
+        for (query, row) in queries.iter().zip(out.chunks_exact_mut(width)) {
+            let own = query.square.sqrt();
+            let pairs = row.iter_mut().zip(&norms);
+            match metric {
+                Metric::Cosine => {
+                    pairs.for_each(|(dot, norm)| *dot = 1.0 - *dot / (own * norm) - error)
+                }
+                Metric::InnerProduct => pairs
+                    .for_each(|(dot, norm)| *dot = 1.0 - *dot - error * own * norm - f32::EPSILON),
+                Metric::SquaredL2 => pairs.for_each(|(dot, norm)| {
+                    *dot = (0.5 - error) * (own * own + norm * norm) - *dot - 1e-36
+                }),
+            }
+        }
+    })
+}
+
+#[derive(Default)]
+pub struct Selector {
+    pub shortlist: Vec<Scored>,
+    minima: Vec<f32>,
+    keys: Vec<u32>,
+}
+
+impl Selector {
+    /// Shows `judge` about `k` nodes with the lowest floors. It answers with the distance that a
+    /// node must now beat, and is then shown the others that might.
+    pub fn select<E>(
+        &mut self,
+        kernel: impl Kernel,
+        nodes: &[Node],
+        floors: &[f32],
+        k: usize,
+        mut judge: impl FnMut(&mut [Scored]) -> Result<f32, E>,
+    ) -> Result<(), E> {
+        let mut limit = judge(&mut [])?;
+        let mut cut = f32::NEG_INFINITY;
+        if limit == f32::INFINITY {
+            cut = self.bound(kernel, floors, k);
+            limit = judge(self.between(kernel, nodes, floors, f32::NEG_INFINITY, cut))?;
+        }
+        if limit > cut {
+            judge(self.between(kernel, nodes, floors, cut, limit))?;
+        }
+        Ok(())
+    }
+
+    fn between(
+        &mut self,
+        kernel: impl Kernel,
+        nodes: &[Node],
+        floors: &[f32],
+        above: f32,
+        limit: f32,
+    ) -> &mut [Scored] {
+        self.shortlist.clear();
+        compiled!(
+            kernel,
+            each_within(
+                kernel,
+                floors,
+                limit,
+                #[inline(always)]
+                |place| {
+                    if floors[place] > above {
+                        self.shortlist.push(Scored::new(floors[place], nodes[place]));
+                    }
+                }
+            )
+        );
+        &mut self.shortlist
+    }
+
+    /// A value that at least `k` of `values` are within, and usually few more: the `k`th least of
+    /// the minima of interleaved parts, which take no branch to find.
+    fn bound(&mut self, kernel: impl Kernel, values: &[f32], k: usize) -> f32 {
+        if values.len() <= k {
+            return f32::INFINITY;
+        }
+        compiled!(kernel, {
+            self.minima.clear();
+            self.minima.resize((3 * k).next_multiple_of(32).min(values.len()), f32::INFINITY);
+            for part in values.chunks(self.minima.len()) {
+                for (minimum, &value) in self.minima.iter_mut().zip(part) {
+                    *minimum = if value < *minimum { value } else { *minimum };
+                }
+            }
+            self.keys.clear();
+            self.keys.extend(self.minima.iter().map(|&minimum| ordered(minimum)));
+        });
+        unordered(*self.keys.select_nth_unstable(k - 1).1)
     }
 }

@@ -13,6 +13,7 @@ mod metric;
 mod parallel;
 pub mod qtable;
 mod quantize;
+mod ranking;
 mod slots;
 mod space;
 mod table;

@@ -39,37 +39,36 @@ impl Metric {
         squared_norm < 1e35 && (self != Self::Cosine || squared_norm > 1e-35)
     }
 
+    #[inline(always)]
+    pub(crate) fn distance(self, kernel: impl Kernel, left: Vector, right: Vector) -> f32 {
+        match self {
+            Self::Cosine => {
+                let norms = (f64::from(left.square) * f64::from(right.square)).sqrt();
+                (1.0 - f64::from(kernel.dot(left.values, right.values)) / norms).clamp(0.0, 2.0)
+                    as f32
+            }
+            Self::InnerProduct => 1.0 - kernel.dot(left.values, right.values),
+            Self::SquaredL2 => kernel.squared_l2(left.values, right.values),
+        }
+    }
+
     /// The factor that turns a distance into the unit in which codes estimate it.
     pub(crate) fn estimate_unit(self) -> f32 {
         if self == Self::SquaredL2 { 0.5 } else { 1.0 }
     }
 }
 
-/// One vector, ready to be measured against many.
+/// A vector with its squared norm.
 #[derive(Clone, Copy)]
-pub struct Origin<'a> {
-    pub metric: Metric,
-    pub vector: &'a [f32],
-    squared_norm: f32,
+pub struct Vector<'a> {
+    pub values: &'a [f32],
+    pub square: f32,
 }
 
-impl<'a> Origin<'a> {
+impl<'a> Vector<'a> {
     #[inline(always)]
-    pub fn new(kernel: impl Kernel, metric: Metric, vector: &'a [f32]) -> Self {
-        Self { metric, vector, squared_norm: kernel.dot_and_square(vector, vector).1 }
-    }
-
-    #[inline(always)]
-    pub fn distance(&self, kernel: impl Kernel, other: &[f32]) -> f32 {
-        match self.metric {
-            Metric::Cosine => {
-                let (dot, square) = kernel.dot_and_square(self.vector, other);
-                let norms = (f64::from(self.squared_norm) * f64::from(square)).sqrt();
-                (1.0 - f64::from(dot) / norms).clamp(0.0, 2.0) as f32
-            }
-            Metric::InnerProduct => 1.0 - kernel.dot(self.vector, other),
-            Metric::SquaredL2 => kernel.squared_l2(self.vector, other),
-        }
+    pub fn new(kernel: impl Kernel, values: &'a [f32]) -> Self {
+        Self { values, square: kernel.dot(values, values) }
     }
 }
 
@@ -93,11 +92,11 @@ pub fn pairwise(
     let tiles = left.chunks(TILE * ndim).zip(out.chunks_mut(TILE * columns));
     parallel::map(threads, tiles, |(left, out)| {
         dispatch!(isa, |kernel| {
-            let origins =
-                Vec::from_iter(left.chunks(ndim).map(|row| Origin::new(kernel, metric, row)));
+            let origins = Vec::from_iter(left.chunks(ndim).map(|row| Vector::new(kernel, row)));
             for (column, other) in right.chunks(ndim).enumerate() {
-                for (row, origin) in origins.iter().enumerate() {
-                    out[row * columns + column] = origin.distance(kernel, other);
+                let other = Vector::new(kernel, other);
+                for (row, &origin) in origins.iter().enumerate() {
+                    out[row * columns + column] = metric.distance(kernel, origin, other);
                 }
             }
         })

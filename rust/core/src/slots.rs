@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
 use crate::Node;
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, prefetch};
 
 pub type Slot = u32;
 /// The node of a free slot, and the owner of a node without keys.
@@ -56,20 +56,39 @@ impl Slots {
         self.owners.get(node as usize).is_some_and(|&owner| owner != NONE)
     }
 
-    /// A node's keys that `allowed` admits, in ascending order.
     #[inline(always)]
-    pub fn keys_of<'a>(
-        &'a self,
+    pub fn prefetch_owner(&self, node: Node) {
+        prefetch(self.owners.as_ptr().wrapping_add(node as usize));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_key(&self, node: Node) {
+        prefetch(self.keys.as_ptr().wrapping_add(self.owners[node as usize] as usize));
+    }
+
+    /// Hands `take` a node's allowed keys, in ascending order, for as long as it returns true.
+    #[inline(always)]
+    pub fn take_keys(
+        &self,
         node: Node,
-        allowed: Option<&'a Allowed>,
-    ) -> impl Iterator<Item = u64> + 'a {
-        let owner = self.owners[node as usize];
-        let only = (owner < SHARED).then_some(owner);
-        let several = (owner == SHARED).then(|| self.shared[&node].values().copied());
-        let slots = only.into_iter().chain(several.into_iter().flatten());
-        slots
-            .filter(move |&slot| allowed.is_none_or(|allowed| allowed.contains(slot)))
-            .map(|slot| self.keys[slot as usize])
+        allowed: Option<&Allowed>,
+        mut take: impl FnMut(u64) -> bool,
+    ) {
+        let is_allowed = |slot| allowed.is_none_or(|allowed| allowed.contains(slot));
+        match self.owners[node as usize] {
+            NONE => {}
+            SHARED => {
+                _ = self.shared[&node].iter().all(|(&key, &slot)| !is_allowed(slot) || take(key))
+            }
+            slot => _ = is_allowed(slot) && take(self.keys[slot as usize]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn first_key(&self, node: Node, allowed: Option<&Allowed>) -> Option<u64> {
+        let mut first = None;
+        self.take_keys(node, allowed, |key| first.replace(key).is_some());
+        first
     }
 
     pub fn reserve(&mut self, more: usize) {

@@ -2,7 +2,7 @@
 
 use crate::floats::Floats;
 use crate::kernels::Kernel;
-use crate::metric::Origin;
+use crate::metric::Vector;
 use crate::quantize::{Codes, Query};
 use crate::{Metric, Node};
 
@@ -12,29 +12,26 @@ pub struct Space {
 }
 
 impl Space {
-    /// The metric by which nodes are linked. An inner product is no distance, so it has L2.
-    pub fn link_metric(&self) -> Metric {
-        match self.codes.frame.metric {
-            Metric::InnerProduct => Metric::SquaredL2,
-            metric => metric,
-        }
+    pub fn metric(&self) -> Metric {
+        self.codes.frame.metric
     }
 
-    /// Makes `query` the best form of a node that is at hand, and returns its floats if they are.
-    pub fn aim(
-        &self,
-        kernel: impl Kernel,
-        metric: Metric,
-        node: Node,
-        query: &mut Query,
-    ) -> Option<Origin<'_>> {
-        let vector = self.floats.get(node);
-        match vector {
-            Some(vector) => query.encode(kernel, &self.codes, metric, vector),
-            None => query.decode(&self.codes, node),
+    /// What the codes estimate, if the node's floats are loaded.
+    #[inline(always)]
+    pub fn measure(&self, kernel: impl Kernel, origin: Vector, node: Node) -> Option<f32> {
+        Some(
+            self.metric().distance(kernel, origin, self.floats.get(node)?)
+                * self.metric().estimate_unit(),
+        )
+    }
+
+    /// Makes `query` the best form of a node that is at hand.
+    pub fn aim(&self, kernel: impl Kernel, node: Node, query: &mut Query) {
+        match self.floats.get(node) {
+            Some(vector) => query.encode(kernel, &self.codes, vector),
+            None => query.encode_code(kernel, &self.codes, node),
         }
         query.tabulate(kernel);
-        vector.map(|vector| Origin::new(kernel, metric, vector))
     }
 
     /// The distances from one node to others: by codes, or by floats where codes are too coarse.
@@ -47,22 +44,37 @@ impl Space {
         query: &mut Query,
         out: &mut Vec<f32>,
     ) {
-        query.decode(&self.codes, from);
-        self.codes.estimate(kernel, query, 0.0, others, out);
-        // Below this, the error of a product of two codes passes a twentieth of the distance.
-        let coarse =
-            self.codes.factors(from).half_square * (36.0 / self.codes.width() as f32).max(0.05);
-        if out.iter().fold(false, |any, &distance| any | (distance < coarse))
-            && let Some(vector) = self.floats.get(from)
-        {
-            let origin = Origin::new(kernel, self.link_metric(), vector);
+        let codes = &self.codes;
+        query.decode(codes, from);
+        codes.estimate(kernel, query, 0.0, others, out);
+        if self.metric() == Metric::InnerProduct {
+            let square = codes.square(from);
             for (distance, &other) in out.iter_mut().zip(others) {
-                if *distance < coarse
-                    && let Some(vector) = self.floats.get(other)
-                {
-                    *distance = origin.distance(kernel, vector) * origin.metric.estimate_unit();
+                *distance += 1.0 - (square + codes.square(other)) / 2.0;
+            }
+            return;
+        }
+        // Below this, the error of a product of two codes passes a twentieth of the distance.
+        let coarse = codes.factors(from).half_square * (36.0 / codes.width() as f32).max(0.05);
+        if out.iter().fold(false, |any, &distance| any | (distance < coarse))
+            && let Some(origin) = self.floats.get(from)
+        {
+            for (distance, &other) in out.iter_mut().zip(others) {
+                if *distance < coarse {
+                    *distance = self.measure(kernel, origin, other).unwrap_or(*distance);
                 }
             }
+        }
+    }
+
+    /// Under the inner product, the distance that two nodes would have if they pointed one way.
+    /// Ratios of distances mean something only when they are taken from there.
+    #[inline(always)]
+    pub fn least_distance(&self, norm: f32, node: Node) -> f32 {
+        if self.metric() == Metric::InnerProduct {
+            1.0 - norm * self.codes.square(node).sqrt()
+        } else {
+            0.0
         }
     }
 }

@@ -62,10 +62,18 @@ impl<T: Pod> Table<T> {
     }
 
     #[inline(always)]
+    pub fn view(&self) -> View<'_, T> {
+        View {
+            start: self.memory.as_ptr().cast(),
+            width: self.width,
+            rows: self.rows,
+            table: PhantomData,
+        }
+    }
+
+    #[inline(always)]
     pub fn row(&self, row: u32) -> &[T] {
-        assert!((row as usize) < self.rows);
-        // SAFETY: the mapping is page-aligned and holds `rows` rows, and any bytes are a valid `T`.
-        unsafe { std::slice::from_raw_parts(self.address(row), self.width) }
+        self.view().row(row)
     }
 
     pub fn row_mut(&mut self, row: u32) -> &mut [T] {
@@ -84,20 +92,54 @@ impl<T: Pod> Table<T> {
 
     #[inline(always)]
     pub fn prefetch(&self, row: u32) {
-        let start = self.address(row).cast::<u8>();
+        self.view().prefetch(row);
+    }
+}
+
+/// A table's shape by value, which a loop can keep in registers.
+#[derive(Clone, Copy)]
+pub struct View<'a, T> {
+    start: *const T,
+    width: usize,
+    rows: usize,
+    table: PhantomData<&'a T>,
+}
+
+impl<'a, T: Copy> View<'a, T> {
+    #[inline(always)]
+    pub fn row(self, row: u32) -> &'a [T] {
+        let [row] = self.rows([row]);
+        row
+    }
+
+    #[inline(always)]
+    pub fn rows<const N: usize>(self, rows: [u32; N]) -> [&'a [T]; N] {
+        let mut slices: [&[T]; N] = [&[]; N];
+        for place in 0..N {
+            assert!((rows[place] as usize) < self.rows);
+            // SAFETY: the mapping is page-aligned and holds `self.rows` rows of plain data.
+            slices[place] =
+                unsafe { std::slice::from_raw_parts(self.address(rows[place]), self.width) };
+        }
+        slices
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, row: u32) {
+        let (start, bytes) = (self.address(row).cast::<u8>(), self.width * size_of::<T>());
         let mut offset = 0;
         loop {
             prefetch(start.wrapping_add(offset));
             offset += CACHE_LINE;
-            if offset >= self.width * size_of::<T>() {
+            if offset >= bytes {
                 break;
             }
         }
     }
 
     #[inline(always)]
-    fn address(&self, row: u32) -> *const T {
-        self.memory.as_ptr().cast::<T>().wrapping_add(row as usize * self.width)
+    fn address(self, row: u32) -> *const T {
+        self.start.wrapping_add(row as usize * self.width)
     }
 }
 

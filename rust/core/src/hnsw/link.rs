@@ -31,7 +31,8 @@ pub(super) fn with_tools<T: Sync, R: Send>(
 }
 
 impl Graph {
-    /// Links the nodes to the graph, but not to each other.
+    /// Links the nodes to the graph, but not to each other. A `draft`, which is to be refined,
+    /// searches less and leaves room in the rows, so that fewer overflow.
     pub fn link(
         &mut self,
         isa: Isa,
@@ -39,18 +40,27 @@ impl Graph {
         space: &Space,
         nodes: &[Node],
         expansion: usize,
+        draft: bool,
     ) {
+        let expansion = if draft { expansion.div_ceil(3) } else { expansion };
+        let room = |degree: usize| if draft { degree / 4 } else { 0 };
         let top = self.entry.map(level_of);
         let found = Vec::from_iter(with_tools(threads, nodes, 8, |&node, walk, pruner| {
             let mut links = vec![Vec::new(); level_of(node) + 1];
             let Some(top) = top else { return links };
             dispatch!(isa, |kernel| {
-                space.aim(kernel, space.link_metric(), node, &mut walk.query);
+                space.aim(kernel, node, &mut walk.query);
                 walk.descend(kernel, space, self, level_of(node));
                 for (layer, links) in self.layers[..=top].iter().zip(&mut links).rev() {
-                    pruner.explore(kernel, (space, self), layer, node, walk, expansion);
-                    pruner.prune(kernel, space, LENIENT, layer.degree() * 3 / 4);
-                    *links = pruner.chosen_nodes();
+                    pruner.explore(kernel, space, layer, node, walk, expansion);
+                    let degree = layer.degree();
+                    *links = pruner.choose(
+                        kernel,
+                        space,
+                        LENIENT,
+                        degree / 2 - room(degree),
+                        degree - room(degree),
+                    );
                 }
             });
             links
@@ -67,18 +77,20 @@ impl Graph {
             }
         }
         for (level, back_links) in back_links.into_iter().enumerate() {
-            self.offer(isa, threads, space, level, back_links);
+            let degree = self.layers[level].degree();
+            self.offer(isa, threads, space, level, back_links, degree - room(degree));
         }
     }
 
-    /// Adds each link, given as (from, to), and prunes the rows that overflow.
-    pub(super) fn offer(
+    /// Adds each link, given as (from, to), and prunes the rows that overflow to `least` or more.
+    fn offer(
         &mut self,
         isa: Isa,
         threads: usize,
         space: &Space,
         level: usize,
         mut links: Vec<(Node, Node)>,
+        least: usize,
     ) {
         let layer = &mut self.layers[level];
         links.iter().for_each(|&(from, _)| layer.prefetch(from));
@@ -98,10 +110,8 @@ impl Graph {
             );
             dispatch!(isa, |kernel| {
                 pruner.measure(kernel, space, node, &others);
-                pruner.prune(kernel, space, STRICT, layer.degree());
-            });
-            pruner.fill(layer.degree() / 2);
-            (node, pruner.chosen_nodes())
+                (node, pruner.choose(kernel, space, STRICT, least, layer.degree()))
+            })
         }));
         for (node, links) in rows {
             layer.set(node, &links);

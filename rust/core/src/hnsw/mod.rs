@@ -89,8 +89,7 @@ impl Graph {
     /// The linked nodes that reach `level`.
     pub fn members(&self, level: usize) -> impl Iterator<Item = Node> {
         let rows = 0..self.layers[level].table.rows() as u32;
-        let nodes =
-            rows.map(move |row| (0..level).rev().fold(row, |row, below| promoted(row, below)));
+        let nodes = rows.map(move |row| (0..level).rev().fold(row, promoted));
         nodes.filter(|&node| self.linked.get(node as usize) == Some(&true))
     }
 
@@ -104,9 +103,9 @@ impl Graph {
         self.layers.iter().enumerate().all(|(level, layer)| {
             member.fill(false);
             self.members(level).for_each(|node| member[node as usize] = true);
-            self.members(level).all(|node| {
-                layer.row(node).iter().all(|&link| member.get(link as usize) == Some(&true))
-            })
+            let is_member = |link: Node| member.get(link as usize).is_some_and(|&member| member);
+            self.members(level)
+                .all(|node| layer.row(node).iter().fold(true, |all, &link| all & is_member(link)))
         })
     }
 

@@ -64,9 +64,9 @@ impl Refinement {
         let base = &graph.layers[0];
         let found = with_tools(threads, nodes, 64, |&node, walk, pruner| {
             dispatch!(isa, |kernel| {
-                space.aim(kernel, space.link_metric(), node, &mut walk.query);
-                walk.start_at(kernel, space, &[node]);
-                pruner.explore(kernel, (space, graph), base, node, walk, expansion);
+                space.aim(kernel, node, &mut walk.query);
+                walk.start_at(kernel, space, node);
+                pruner.explore(kernel, space, base, node, walk, expansion);
                 // The old links include long ones, which a search for the nearest does not return.
                 let mut candidates = std::mem::take(&mut pruner.candidates);
                 let is_new = |link: &Node| candidates.iter().all(|near| near.node() != *link);
@@ -74,9 +74,8 @@ impl Refinement {
                 pruner.measure(kernel, space, node, &old);
                 pruner.candidates.append(&mut candidates);
                 pruner.candidates.sort();
-                pruner.prune(kernel, space, LENIENT, base.degree());
-            });
-            pruner.chosen_nodes()
+                pruner.choose(kernel, space, LENIENT, base.degree() / 2, base.degree())
+            })
         });
         for (&node, links) in nodes.iter().zip(found) {
             for &link in &links {
@@ -100,10 +99,8 @@ impl Refinement {
             }
             dispatch!(isa, |kernel| {
                 pruner.measure(kernel, space, node, &links);
-                pruner.prune(kernel, space, STRICT, degree);
-            });
-            pruner.fill(degree);
-            pruner.chosen_nodes()
+                pruner.choose(kernel, space, STRICT, degree, degree)
+            })
         });
         for (&node, links) in nodes.iter().zip(rows) {
             graph.layers[0].set(node, &links);

@@ -21,19 +21,21 @@ impl Graph {
                 let old = layer.links(node);
                 let (gone, mut links): (Vec<Node>, Vec<Node>) =
                     old.iter().copied().partition(is_gone);
-                let mut others = Vec::new();
                 walk.visited.reset(linked.len());
                 walk.visited.insert(node);
-                walk.visited.sift(old, &mut others);
-                others.clear();
-                gone.iter().for_each(|&link| walk.visited.sift(layer.row(link), &mut others));
-                others.retain(|link| !is_gone(link));
+                walk.visited.extend(old, drop);
+                let known = walk.visited.nodes().len();
+                for &link in &gone {
+                    walk.visited.extend(layer.row(link), drop);
+                }
+                let others = Vec::from_iter(
+                    walk.visited.nodes()[known..].iter().copied().filter(|link| !is_gone(link)),
+                );
                 dispatch!(isa, |kernel| {
                     pruner.measure(kernel, space, node, &others);
                     pruner.candidates.truncate(4 * gone.len() + 4);
-                    pruner.prune(kernel, space, LENIENT, gone.len());
+                    links.extend(pruner.choose(kernel, space, LENIENT, gone.len(), gone.len()));
                 });
-                links.extend(pruner.chosen_nodes());
                 links
             }));
             for (&node, links) in bereaved.iter().zip(rows) {

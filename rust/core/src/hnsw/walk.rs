@@ -1,20 +1,64 @@
 //! Beam search over the graph.
+//!
+//! A round visits the links of the nearest unexpanded nodes, estimates them by their signs, and
+//! admits the promising ones to be scored on 4 bits in the next round, when their codes have come.
 
 use super::pool::{Pool, Scored, Visited};
 use super::{Graph, Layer, level_of};
 use crate::Node;
-use crate::kernels::{Kernel, compiled};
-use crate::metric::Origin;
+use crate::kernels::{Kernel, compiled, each_within};
+use crate::metric::Vector;
 use crate::quantize::Query;
 use crate::space::Space;
 
-/// How a walk trades work for recall.
+/// So many nodes are expanded together, so that their reads overlap.
+const NODES_A_ROUND: usize = 2;
+/// In its first rounds a walk closes in so fast that it scores only the best few that it sees.
+const APPROACH_ROUNDS: usize = 5;
+/// A node waits to be admitted until it may be among so many next to be expanded.
+const HORIZON: usize = 8;
+const MOST_WAITING: usize = 512;
+
+/// How far a walk goes: past `least` nodes, while they are within `stretch` times the distance of
+/// the `wanted`th, up to `most`. So a query whose neighbours barely stand out gets more work.
 #[derive(Clone, Copy)]
 pub struct Pace {
-    /// How many of the nearest nodes it keeps.
     pub expansion: usize,
+    pub wanted: usize,
+    least: usize,
+    most: usize,
+    stretch: f32,
     /// The benefit of the doubt that a sign estimate gets, in standard errors.
-    pub gate_errors: f32,
+    gate_errors: f32,
+}
+
+impl Pace {
+    /// A plain beam of this width.
+    pub fn fixed(expansion: usize) -> Self {
+        Self {
+            expansion,
+            wanted: expansion.div_ceil(4),
+            least: expansion,
+            most: expansion,
+            stretch: 1.0,
+            gate_errors: 0.5,
+        }
+    }
+
+    /// On average somewhat less work than a plain beam of this width.
+    pub fn adaptive(wanted: usize, expansion: usize) -> Self {
+        // A first neighbour may be at no distance at all, which no stretch would get past.
+        let wanted = wanted.max(expansion.min(10));
+        let doublings = (expansion as f32 / wanted as f32).log2();
+        Self {
+            expansion,
+            wanted,
+            least: wanted + (expansion - wanted) / 4,
+            most: 4 * expansion,
+            stretch: (0.075 * doublings).exp2(),
+            gate_errors: (0.4 + 0.2 * doublings).min(1.5),
+        }
+    }
 }
 
 /// The working memory of a walk, kept from one to the next.
@@ -25,82 +69,64 @@ pub struct Walk {
     pub visited: Visited,
     /// A node to treat as absent.
     pub hidden: Option<Node>,
-    fresh: Vec<Node>,
-    kept: Vec<Node>,
+    /// Every node in the pool that is this near has been expanded.
+    pub limit: f32,
+    /// The sign estimates of the latest visited nodes. One that has been admitted is NaN.
+    glances: Vec<f32>,
+    /// How many visited nodes come before those.
+    settled: usize,
+    admitted: Vec<Node>,
     scores: Vec<f32>,
 }
 
 impl Walk {
-    /// Goes greedily from the entry down to `level`, and leaves the nodes to start from in the pool.
+    /// Goes greedily from the entry down to `level`, and leaves the node to start from in the pool.
     pub fn descend(&mut self, kernel: impl Kernel, space: &Space, graph: &Graph, level: usize) {
         let Some(entry) = graph.entry else { return self.pool.reset(1) };
-        self.start_at(kernel, space, &[entry]);
+        self.start_at(kernel, space, entry);
         for layer in graph.layers[..=level_of(entry)].iter().skip(level + 1).rev() {
-            self.search(kernel, space, graph, layer, Pace { expansion: 1, gate_errors: 0.5 });
+            self.search(kernel, space, layer, Pace { gate_errors: 0.0, ..Pace::fixed(1) });
         }
     }
 
-    pub fn start_at(&mut self, kernel: impl Kernel, space: &Space, nodes: &[Node]) {
-        compiled!(kernel, {
-            self.pool.reset(nodes.len());
-            space.codes.estimate(kernel, &self.query, 0.0, nodes, &mut self.scores);
-            for (&node, &score) in nodes.iter().zip(&self.scores) {
-                self.pool.insert(Scored::new(score, node));
-            }
-        })
+    pub fn start_at(&mut self, kernel: impl Kernel, space: &Space, node: Node) {
+        compiled!(
+            kernel,
+            space.codes.estimate(kernel, &self.query, 0.0, &[node], &mut self.scores)
+        );
+        self.pool.reset(1);
+        self.pool.insert(Scored::new(self.scores[0], node));
     }
 
     /// Searches one layer on the codes, starting from the nodes in the pool.
-    pub fn search(
-        &mut self,
-        kernel: impl Kernel,
-        space: &Space,
-        graph: &Graph,
-        layer: &Layer,
-        pace: Pace,
-    ) {
+    pub fn search(&mut self, kernel: impl Kernel, space: &Space, layer: &Layer, pace: Pace) {
         compiled!(kernel, {
-            let codes = &space.codes;
-            self.restart(graph, pace.expansion, |entry| entry);
-            while self.gather(layer) {
-                for &node in &self.fresh {
-                    codes.heads.prefetch(node);
+            self.restart(space, pace.most, |entry| entry);
+            self.tighten(space, pace);
+            for round in 0.. {
+                // Once close, a walk expands before it scores, so each hides the other's reads.
+                let early = round >= 2 && pace.most > 1 && self.gather(space, layer);
+                if !self.admitted.is_empty() {
+                    self.score(kernel, space, layer);
+                    self.tighten(space, pace);
                 }
-                let limit = self.pool.limit();
-                if limit < f32::INFINITY {
-                    codes.gate(
-                        kernel,
-                        &self.query,
-                        pace.gate_errors,
-                        limit,
-                        &self.fresh,
-                        &mut self.kept,
-                    );
-                } else {
-                    std::mem::swap(&mut self.fresh, &mut self.kept);
-                    self.kept.iter().for_each(|&node| codes.nibbles.prefetch(node));
+                if !early && !self.gather(space, layer) && self.glances.is_empty() {
+                    break;
                 }
-                codes.estimate(kernel, &self.query, 0.0, &self.kept, &mut self.scores);
-                for (&node, &score) in self.kept.iter().zip(&self.scores) {
-                    if score < self.pool.limit() {
-                        layer.prefetch(node);
-                        self.pool.insert(Scored::new(score, node));
-                    }
-                }
+                self.admit(kernel, space, pace, round < APPROACH_ROUNDS);
             }
         })
     }
 
-    /// Whether the codes' errors are too large to tell the pool's first `wanted` from its last.
-    pub fn is_blurred(&self, space: &Space, wanted: usize) -> bool {
-        let entries = self.pool.entries();
-        if entries.len() < self.pool.capacity() || entries.len() <= wanted {
+    /// Whether the codes' errors are too large to tell the wanted nodes from the pool's last.
+    pub fn is_blurred(&self, space: &Space, pace: Pace) -> bool {
+        let count = self.pool.entries().len().min(pace.expansion);
+        if pace.expansion < 2 * pace.wanted || count <= pace.wanted {
             return false;
         }
-        let (inner, outer) = (entries[wanted - 1], entries[entries.len() - 1]);
+        let (inner, outer) = (self.pool.entries()[pace.wanted - 1], self.pool.distance_at(count));
         let error = space.codes.error(&self.query, inner.node(), inner.distance());
-        outer.distance() - inner.distance()
-            <= 1.5 * error * (entries.len() as f32 / wanted as f32).ln()
+        outer - inner.distance() <= 1.5 * error * (count as f32 / pace.wanted as f32).ln()
     }
 
     /// Searches one layer on the floats, starting from the nodes in the pool. Returns the nodes
@@ -109,30 +135,28 @@ impl Walk {
         &mut self,
         kernel: impl Kernel,
         space: &Space,
-        graph: &Graph,
         layer: &Layer,
-        origin: Origin,
+        origin: Vector,
+        expansion: usize,
     ) -> Vec<Node> {
         compiled!(kernel, {
             let mut unloaded = Vec::new();
-            let mut measure = |estimate: Scored| match space.floats.get(estimate.node()) {
-                Some(vector) => Scored::new(
-                    origin.distance(kernel, vector) * origin.metric.estimate_unit(),
-                    estimate.node(),
-                ),
-                None => {
-                    unloaded.push(estimate.node());
-                    estimate
-                }
+            let mut measure = |estimate: Scored| {
+                let distance = compiled!(kernel, space.measure(kernel, origin, estimate.node()));
+                unloaded.extend(distance.is_none().then_some(estimate.node()));
+                distance.map_or(estimate, |distance| Scored::new(distance, estimate.node()))
             };
-            self.restart(graph, self.pool.capacity(), &mut measure);
-            while self.gather(layer) {
-                self.fresh.iter().for_each(|&node| space.codes.nibbles.prefetch(node));
-                space.codes.estimate(kernel, &self.query, 0.0, &self.fresh, &mut self.scores);
-                for (&node, &score) in self.fresh.iter().zip(&self.scores) {
-                    let limit = self.pool.limit();
-                    if score - 3.0 * space.codes.error(&self.query, node, limit) < limit {
+            self.restart(space, expansion, &mut measure);
+            self.limit = self.pool.distance_at(expansion);
+            while self.gather(space, layer) {
+                let fresh = &self.visited.nodes()[self.settled..];
+                self.settled += fresh.len();
+                fresh.iter().for_each(|&node| space.codes.nibbles.prefetch(node));
+                space.codes.estimate(kernel, &self.query, 0.0, fresh, &mut self.scores);
+                for (&node, &score) in fresh.iter().zip(&self.scores) {
+                    if score - 3.0 * space.codes.error(&self.query, node, self.limit) < self.limit {
                         self.pool.insert(measure(Scored::new(score, node)));
+                        self.limit = self.pool.distance_at(expansion);
                     }
                 }
             }
@@ -144,37 +168,121 @@ impl Walk {
     #[inline(always)]
     fn restart(
         &mut self,
-        graph: &Graph,
+        space: &Space,
         capacity: usize,
         mut rescore: impl FnMut(Scored) -> Scored,
     ) {
-        self.visited.reset(graph.linked.len());
+        self.visited.reset(space.codes.heads.rows());
         if let Some(node) = self.hidden {
             self.visited.insert(node);
         }
-        self.kept.clear();
+        self.admitted.clear();
         self.scores.clear();
         for entry in self.pool.entries() {
-            self.kept.push(entry.node());
+            self.admitted.push(entry.node());
             self.scores.push(entry.distance());
         }
         self.pool.reset(capacity);
-        for (&node, &score) in self.kept.iter().zip(&self.scores) {
+        for (node, &score) in self.admitted.drain(..).zip(&self.scores) {
             if self.visited.insert(node) {
                 self.pool.insert(rescore(Scored::new(score, node)));
             }
         }
+        self.glances.clear();
+        self.settled = self.visited.nodes().len();
     }
 
-    /// Collects the unvisited links of the next few nodes: several, so that their reads overlap.
+    /// Visits the links of the next few nodes, and says whether there were any such nodes.
     #[inline(always)]
-    fn gather(&mut self, layer: &Layer) -> bool {
-        const NODES_A_ROUND: usize = 4;
-        self.fresh.clear();
+    fn gather(&mut self, space: &Space, layer: &Layer) -> bool {
+        let heads = space.codes.heads.view();
         for round in 0..NODES_A_ROUND {
-            let Some(node) = self.pool.expand() else { return round > 0 };
-            self.visited.sift(layer.row(node), &mut self.fresh);
+            let Some(node) = self.pool.expand(self.limit) else { return round > 0 };
+            self.visited.extend(layer.row(node), |node| heads.prefetch(node));
         }
         true
     }
+
+    #[inline(always)]
+    fn admit(&mut self, kernel: impl Kernel, space: &Space, pace: Pace, approaching: bool) {
+        let unsettled = &self.visited.nodes()[self.settled..];
+        let fresh = &unsettled[self.glances.len()..];
+        space.codes.glance(
+            kernel,
+            &self.query,
+            pace.gate_errors,
+            self.limit,
+            fresh,
+            &mut self.glances,
+        );
+        let mut horizon = self.limit;
+        if self.glances.len() < MOST_WAITING && self.pool.upcoming(horizon).is_some() {
+            horizon = horizon.min(self.pool.horizon(HORIZON));
+        }
+        if approaching {
+            horizon = horizon.min(about_eighth_least(&self.glances));
+        }
+        let nibbles = space.codes.nibbles.view();
+        each_within(
+            kernel,
+            &self.glances,
+            horizon,
+            #[inline(always)]
+            |place| {
+                nibbles.prefetch(unsettled[place]);
+                self.admitted.push(place as u32);
+            },
+        );
+        for place in &mut self.admitted {
+            self.glances[*place as usize] = f32::NAN;
+            *place = unsettled[*place as usize];
+        }
+        if horizon == self.limit {
+            self.settled += self.glances.len();
+            self.glances.clear();
+        }
+    }
+
+    #[inline(always)]
+    fn score(&mut self, kernel: impl Kernel, space: &Space, layer: &Layer) {
+        space.codes.estimate(kernel, &self.query, 0.0, &self.admitted, &mut self.scores);
+        // One just past the limit is not worth expanding, but may yet be a hit on its floats.
+        let doubt = space.codes.error(&self.query, self.admitted[0], self.limit);
+        each_within(
+            kernel,
+            &self.scores,
+            self.limit + doubt,
+            #[inline(always)]
+            |place| {
+                layer.prefetch(self.admitted[place]);
+                self.pool.insert(Scored::new(self.scores[place], self.admitted[place]));
+            },
+        );
+        self.admitted.clear();
+    }
+
+    #[inline(always)]
+    fn tighten(&mut self, space: &Space, pace: Pace) {
+        self.limit = self.pool.distance_at(pace.least);
+        if pace.most > pace.least
+            && let Some(wanted) = self.pool.entries().get(pace.wanted - 1)
+        {
+            let span = wanted.distance() - space.least_distance(self.query.norm, wanted.node());
+            let stretched = wanted.distance() + (pace.stretch - 1.0) * span;
+            self.limit = self.limit.max(stretched).min(self.pool.distance_at(pace.most));
+            self.pool.trim(pace.expansion + 4, self.limit);
+        }
+    }
+}
+
+/// The greatest of the minima of four interleaved parts. NaNs are passed over.
+#[inline(always)]
+fn about_eighth_least(values: &[f32]) -> f32 {
+    let mut minima = [f32::INFINITY; 4];
+    for values in values.as_chunks::<4>().0 {
+        for (minimum, &value) in minima.iter_mut().zip(values) {
+            *minimum = if value < *minimum { value } else { *minimum };
+        }
+    }
+    minima.into_iter().fold(f32::NEG_INFINITY, f32::max)
 }

@@ -16,7 +16,7 @@ pub use snapshot::LAYOUT;
 use crate::floats::Floats;
 use crate::hnsw::{Graph, Refinement};
 use crate::kernels::dispatch;
-use crate::metric::Origin;
+use crate::metric::Vector;
 use crate::quantize::Codes;
 use crate::slots::Slots;
 use crate::space::Space;
@@ -51,7 +51,7 @@ impl Settings {
             }
         }
         self.connectivity = if self.connectivity == 0 { 16 } else { self.connectivity.max(2) };
-        self.expansion_add = if self.expansion_add == 0 { 80 } else { self.expansion_add.max(8) };
+        self.expansion_add = if self.expansion_add == 0 { 120 } else { self.expansion_add.max(8) };
         Ok(self)
     }
 }
@@ -142,8 +142,9 @@ impl Index {
         let mut fresh = Vec::new();
         let stored =
             keys.iter().zip(vectors.chunks(self.settings.ndim)).try_for_each(|(&key, vector)| {
-                let digest = digest(vector);
-                let node = match self.twin(digest, vector) {
+                let (digest, vector) =
+                    (digest(vector), dispatch!(self.isa, |kernel| Vector::new(kernel, vector)));
+                let node = match self.twin(digest, vector.values) {
                     Some(twin) => twin,
                     None => {
                         let node = self.new_node(digest, vector)?;
@@ -185,7 +186,7 @@ impl Index {
                 if digest(vector) != self.digests[node as usize] {
                     return Ok(Some(key));
                 }
-                floats.fill(node, vector)?;
+                floats.fill(node, dispatch!(self.isa, |kernel| Vector::new(kernel, vector)))?;
             }
         }
         Ok(None)
@@ -193,15 +194,18 @@ impl Index {
 
     /// The vectors of present keys, as they were added.
     pub fn get(&self, keys: &[u64]) -> Result<Vec<f32>> {
-        Ok(self.vectors_of(keys)?.concat())
+        Ok(Vec::from_iter(self.vectors_of(keys)?.iter().map(|vector| vector.values)).concat())
     }
 
     pub fn distances(&self, query: &[f32], keys: &[u64]) -> Result<Vec<f32>> {
         self.check_rows(&[0], query)?;
         let vectors = self.vectors_of(keys)?;
         Ok(dispatch!(self.isa, |kernel| {
-            let origin = Origin::new(kernel, self.settings.metric, query);
-            vectors.iter().map(|vector| origin.distance(kernel, vector)).collect()
+            let origin = Vector::new(kernel, query);
+            vectors
+                .iter()
+                .map(|&vector| self.settings.metric.distance(kernel, origin, vector))
+                .collect()
         }))
     }
 
@@ -229,12 +233,12 @@ impl Index {
         )))
     }
 
-    fn vectors_of(&self, keys: &[u64]) -> Result<Vec<&[f32]>> {
+    fn vectors_of(&self, keys: &[u64]) -> Result<Vec<Vector<'_>>> {
         let nodes = keys.iter().map(|&key| self.slots.node_of(key).ok_or(Error::NotFound(key)));
         self.floats_of(&nodes.collect::<Result<Vec<_>>>()?)
     }
 
-    fn floats_of(&self, nodes: &[Node]) -> Result<Vec<&[f32]>> {
+    fn floats_of(&self, nodes: &[Node]) -> Result<Vec<Vector<'_>>> {
         let vectors = nodes.iter().map(|&node| self.space.floats.get(node));
         vectors.collect::<Option<_>>().ok_or_else(|| self.needs_floats(nodes.to_vec()))
     }
@@ -244,7 +248,7 @@ impl Index {
         nodes.sort_unstable();
         nodes.dedup();
         Error::NeedsFloats(
-            nodes.into_iter().filter_map(|node| self.slots.keys_of(node, None).next()).collect(),
+            nodes.into_iter().filter_map(|node| self.slots.first_key(node, None)).collect(),
         )
     }
 
@@ -260,13 +264,13 @@ impl Index {
     fn twin(&self, digest: u64, vector: &[f32]) -> Option<Node> {
         let is_twin = |&node: &Node| {
             self.digests[node as usize] == digest
-                && self.space.floats.get(node).is_none_or(|held| held == vector)
+                && self.space.floats.get(node).is_none_or(|held| held.values == vector)
         };
         self.by_digest.find(digest, is_twin).copied()
     }
 
     /// Takes the lowest free number, so the nodes of one call ascend.
-    fn new_node(&mut self, digest: u64, vector: &[f32]) -> Result<Node> {
+    fn new_node(&mut self, digest: u64, vector: Vector) -> Result<Node> {
         let node = self.free.first().copied().unwrap_or(self.digests.len() as Node);
         if node as usize == self.digests.len() {
             self.space.codes.grow(node as usize + 1)?;

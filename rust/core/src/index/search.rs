@@ -4,18 +4,30 @@ use std::cell::RefCell;
 use std::sync::OnceLock;
 
 use super::Index;
-use crate::flat::{Least, Ranking, Scan};
+use crate::flat::{QUERY_TILE, Scan, float_floors};
 use crate::hnsw::{Pace, Scored, Visited, Walk};
 use crate::kernels::{Kernel, compiled, dispatch};
-use crate::metric::Origin;
+use crate::metric::Vector;
+use crate::ranking::{Loaded, Nearest, Ranking};
 use crate::slots::Allowed;
 use crate::table::zeros;
 use crate::{Error, Node, Result, parallel};
 
-/// A scan of up to this many nodes looks at every 4-bit code, and so is in practice exact.
+/// A scan of up to this many nodes is in practice exact.
 const THOROUGH_SCAN: usize = 2048;
-/// The `k` for which the default expansion was measured.
-const CALIBRATED_K: usize = 10;
+/// Up to this many nodes, encoding a query costs more than it saves. In a batch, more so.
+const FLOAT_SCAN: usize = 96;
+const BATCH_FLOAT_SCAN: usize = 1000;
+/// From this many nodes on, a scan starts with the signs, which get so many standard errors' doubt.
+const GATED_SCAN: usize = 256;
+const THOROUGH_ERRORS: f32 = 4.0;
+const QUICK_ERRORS: f32 = 2.5;
+const QUERIES_A_JOB: usize = 4 * QUERY_TILE;
+/// The `k` for which the default expansion is measured.
+pub(super) const CALIBRATED_K: usize = 10;
+pub(super) const LEAST_EXPANSION: usize = 32;
+/// The default expansion of data on which a scan beats the graph.
+pub(super) const SCAN_ALWAYS: usize = u32::MAX as usize;
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -30,7 +42,7 @@ thread_local! {
 #[derive(Clone, Copy, Default)]
 pub struct Search<'a> {
     pub k: usize,
-    /// How many candidates a walk of the graph keeps. 0 asks for what this data needs.
+    /// How widely to walk the graph. 0 asks for what this data needs.
     pub expansion: usize,
     pub threads: usize,
     pub exact: bool,
@@ -46,24 +58,20 @@ pub struct Found {
     pub distances: Vec<f32>,
 }
 
-/// A result, or the nodes whose floats must be loaded first.
-type Loaded<T> = std::result::Result<T, Vec<Node>>;
-
 /// What the queries of one call share.
 struct Plan {
     k: usize,
     allowed: Option<Allowed>,
-    /// How to walk the graph, if that is cheaper than a scan.
-    pace: Option<Pace>,
+    on_floats: bool,
     /// How many of a walk's nodes it takes to hold `k` allowed ones.
     depth: usize,
-    gated: bool,
+    expansion: usize,
+    /// The widest walk that is cheaper than a scan.
+    widest: usize,
+    /// Whether a scan must be in practice exact.
+    thorough: bool,
     /// The nodes that a scan covers.
     nodes: OnceLock<Vec<Node>>,
-}
-
-pub(super) fn pace(expansion: usize) -> Pace {
-    Pace { expansion, gate_errors: 1.0 }
 }
 
 impl Index {
@@ -73,89 +81,58 @@ impl Index {
         if !queries.len().is_multiple_of(ndim) {
             return Err(Error::Input(format!("queries must have dimension {ndim}")));
         }
-        let plan = self.plan(search);
-        let (width, count) = (plan.k, queries.len() / ndim);
+        let count = queries.len() / ndim;
+        let plan = self.plan(search, count);
+        let width = plan.k;
         let mut found =
             Found { width, keys: zeros(count, width)?, distances: zeros(count, width)? };
         if width == 0 {
             return Ok(found);
         }
-        let each = if self.len() * ndim < 1 << 19 { 32 } else { 8 };
-        let outputs =
-            found.keys.chunks_mut(each * width).zip(found.distances.chunks_mut(each * width));
-        let unloaded = parallel::map(
-            search.threads,
-            queries.chunks(each * ndim).zip(outputs),
-            |(queries, (keys, distances))| {
-                let mut rows = keys.chunks_mut(width).zip(distances.chunks_mut(width));
-                let mut unloaded = Vec::new();
-                let deliver = |answer: Loaded<Least<u64>>| {
-                    let (keys, distances) = rows.next().expect("each query has a row");
-                    match answer {
-                        Ok(hits) => hits
-                            .into_sorted()
-                            .enumerate()
-                            .for_each(|(rank, hit)| (distances[rank], keys[rank]) = hit),
-                        Err(nodes) => unloaded.extend(nodes),
-                    }
-                };
-                if search.exact {
-                    dispatch!(self.isa, |kernel| self
-                        .answer_exactly(kernel, &plan, queries, deliver));
-                } else {
-                    SCRATCH.with_borrow_mut(|scratch| {
-                        let answer = |query| {
-                            dispatch!(self.isa, |kernel| self.answer(kernel, &plan, query, scratch))
-                        };
-                        queries.chunks(ndim).map(answer).for_each(deliver);
-                    });
-                }
-                unloaded
-            },
-        );
-        if unloaded.iter().all(Vec::is_empty) {
-            Ok(found)
-        } else {
-            Err(self.needs_floats(unloaded.concat()))
-        }
+        let outputs = found
+            .keys
+            .chunks_mut(QUERIES_A_JOB * width)
+            .zip(found.distances.chunks_mut(QUERIES_A_JOB * width));
+        let jobs = queries.chunks(QUERIES_A_JOB * ndim).zip(outputs);
+        let unloaded = parallel::map(search.threads, jobs, |(queries, (keys, distances))| {
+            let answers = SCRATCH.with_borrow_mut(|scratch| {
+                dispatch!(self.isa, |kernel| self.answer(kernel, &plan, queries, scratch))
+            })?;
+            for (place, hit) in
+                answers.into_iter().flat_map(|ranking| ranking.hits.items).enumerate()
+            {
+                (distances[place], keys[place]) = hit;
+            }
+            Ok(())
+        });
+        let unloaded = Vec::from_iter(unloaded.into_iter().filter_map(Loaded::err).flatten());
+        if unloaded.is_empty() { Ok(found) } else { Err(self.needs_floats(unloaded)) }
     }
 
-    /// Costs are in units of scoring one 4-bit code in a scan.
-    pub(super) fn walk_cost(&self, expansion: usize) -> usize {
-        expansion.saturating_add(16).saturating_mul(2 * self.graph.layers[0].degree())
+    /// How many nodes a walk may visit for the cost of a scan of so many.
+    pub(super) fn affordable_visits(nodes: usize, gated: bool) -> usize {
+        if gated { nodes / 5 + 400 } else { nodes / 2 }
     }
 
-    pub(super) fn scan_cost(&self, nodes: usize, gated: bool) -> usize {
-        if gated { nodes * 2 / 3 } else { nodes }
-    }
-
-    fn plan(&self, search: Search) -> Plan {
+    fn plan(&self, search: Search, queries: usize) -> Plan {
         let allowed =
             search.allow.map(|mask| dispatch!(self.isa, |kernel| self.slots.allow(kernel, mask)));
         let count = allowed.as_ref().map_or(self.len(), |allowed| allowed.count);
-        let k = search.k.min(count);
+        let (k, nodes) = (search.k.min(count), count.min(self.by_digest.len()));
         let depth = (k * self.len()).div_ceil(count.max(1));
+        let calibrated = self.ledger.expansion.max(LEAST_EXPANSION);
         let expansion = match search.expansion {
-            0 => self.ledger.expansion.max(48) + 2 * depth.saturating_sub(CALIBRATED_K),
+            0 => calibrated.max(calibrated / 2 + 2 * depth),
             given => given.max(k).saturating_add(2 * (depth - k)),
         };
-        let nodes = count.min(self.by_digest.len());
-        let cost = self.walk_cost(expansion);
-        // Where the graph needs a wide search, the nearest are barely nearer than the rest, and
-        // signs would lose them too.
-        let gated =
-            nodes > THOROUGH_SCAN && self.walk_cost(self.ledger.expansion) < self.by_digest.len();
-        let by_graph = nodes > THOROUGH_SCAN
-            && self.waiting.len() < nodes / 2
-            && cost < self.scan_cost(nodes, gated);
-        Plan {
-            k,
-            allowed,
-            pace: by_graph.then(|| pace(expansion)),
-            depth,
-            gated,
-            nodes: OnceLock::new(),
-        }
+        let thorough = nodes <= THOROUGH_SCAN || calibrated == SCAN_ALWAYS;
+        let walkable = nodes > THOROUGH_SCAN && self.waiting.len() < nodes / 2;
+        let visits_a_step = self.graph.layers[0].degree() * 5 / 16 + 1;
+        let widest =
+            if walkable { Self::affordable_visits(nodes, !thorough) / visits_a_step } else { 0 };
+        let few = if queries >= QUERY_TILE { BATCH_FLOAT_SCAN } else { FLOAT_SCAN };
+        let on_floats = search.exact || self.by_digest.len() <= few;
+        Plan { k, allowed, on_floats, depth, expansion, widest, thorough, nodes: OnceLock::new() }
     }
 
     fn scanned<'a>(
@@ -169,90 +146,175 @@ impl Index {
             let mut nodes = compiled!(kernel, self.slots.nodes_of(allowed));
             if self.slots.any_shared() {
                 visited.reset(self.digests.len());
-                visited.sift(&std::mem::take(&mut nodes), &mut nodes);
+                nodes.retain(|&node| visited.insert(node));
             }
             nodes
         })
     }
 
-    fn ranking<'a>(&'a self, kernel: impl Kernel, plan: &'a Plan, query: &'a [f32]) -> Ranking<'a> {
-        let origin = Origin::new(kernel, self.settings.metric, query);
-        Ranking {
-            space: &self.space,
-            slots: &self.slots,
-            allowed: plan.allowed.as_ref(),
-            origin,
-            hits: Least::new(plan.k),
+    fn answer<'a>(
+        &'a self,
+        kernel: impl Kernel,
+        plan: &'a Plan,
+        queries: &'a [f32],
+        scratch: &mut Scratch,
+    ) -> Loaded<Vec<Ranking<'a>>> {
+        let mut rankings =
+            Vec::from_iter(queries.chunks(self.settings.ndim).map(|query| Ranking {
+                space: &self.space,
+                slots: &self.slots,
+                allowed: plan.allowed.as_ref(),
+                origin: compiled!(kernel, Vector::new(kernel, query)),
+                hits: Nearest::new(plan.k),
+            }));
+        if plan.on_floats {
+            self.rank_on_floats(kernel, plan, &mut rankings, scratch)?;
+            return Ok(rankings);
         }
+        let mut gated =
+            plan.allowed.as_ref().map_or(self.len(), |allowed| allowed.count) >= GATED_SCAN;
+        let outcomes = rankings
+            .iter_mut()
+            .map(|ranking| self.rank_on_codes(kernel, plan, ranking, &mut gated, scratch));
+        let unloaded = Vec::from_iter(outcomes.filter_map(Loaded::err).flatten());
+        if unloaded.is_empty() { Ok(rankings) } else { Err(unloaded) }
     }
 
-    fn answer(
+    fn rank_on_floats(
         &self,
         kernel: impl Kernel,
         plan: &Plan,
-        query: &[f32],
-        scratch: &mut Scratch,
-    ) -> Loaded<Least<u64>> {
-        let mut ranking = self.ranking(kernel, plan, query);
-        let Scratch { walk, scan } = scratch;
-        walk.query.encode(kernel, &self.space.codes, self.settings.metric, query);
-        if plan.gated || plan.pace.is_some() {
-            walk.query.tabulate(kernel);
+        rankings: &mut [Ranking],
+        Scratch { walk, scan }: &mut Scratch,
+    ) -> Loaded<()> {
+        let nodes = self.scanned(kernel, plan, &mut walk.visited);
+        let queries = Vec::from_iter(rankings.iter().map(|ranking| ranking.origin));
+        let (mut floors, mut vectors) = (Vec::new(), Vec::new());
+        for round in nodes.chunks(plan.k.max(1024)) {
+            vectors.clear();
+            vectors.reserve(round.len());
+            vectors.extend(round.iter().filter_map(|&node| self.space.floats.get(node)));
+            if vectors.len() < round.len() {
+                return Err(nodes.to_vec());
+            }
+            float_floors(kernel, self.settings.metric, &queries, &vectors, &mut floors);
+            for (ranking, floors) in
+                rankings.iter_mut().zip(floors.chunks(floors.len() / queries.len()))
+            {
+                let judge = |shortlist: &mut [Scored]| ranking.rescore(kernel, shortlist);
+                scan.selector.select(kernel, round, &floors[..round.len()], plan.k, judge)?;
+            }
         }
-        if !self.shortlist_by_graph(kernel, plan, ranking.origin, walk, scan)? {
-            scan.shortlist.clear();
-            let nodes = self.scanned(kernel, plan, &mut walk.visited);
-            scan.run(kernel, &self.space.codes, &walk.query, nodes, plan.k, plan.gated);
-        }
-        ranking.rescore(kernel, &mut scan.shortlist)?;
-        Ok(ranking.hits)
+        Ok(())
     }
 
-    /// Says whether the graph gave a shortlist. It gives none where few allowed keys are near.
+    fn rank_on_codes(
+        &self,
+        kernel: impl Kernel,
+        plan: &Plan,
+        ranking: &mut Ranking,
+        gated: &mut bool,
+        Scratch { walk, scan }: &mut Scratch,
+    ) -> Loaded<()> {
+        let codes = &self.space.codes;
+        walk.query.encode(kernel, codes, ranking.origin);
+        if *gated || plan.expansion <= plan.widest {
+            walk.query.tabulate(kernel);
+        }
+        let narrowed: Vec<Node>;
+        let rest = if self.shortlist_by_graph(
+            kernel,
+            plan,
+            ranking.origin,
+            walk,
+            &mut scan.selector.shortlist,
+        )? {
+            ranking.rescore(kernel, &mut scan.selector.shortlist)?;
+            if self.waiting.is_empty() {
+                return Ok(());
+            }
+            narrowed =
+                self.waiting.iter().copied().filter(|&node| self.is_allowed(plan, node)).collect();
+            &narrowed
+        } else if *gated {
+            let nodes = self.scanned(kernel, plan, &mut walk.visited);
+            let errors = if plan.thorough { THOROUGH_ERRORS } else { QUICK_ERRORS };
+            narrowed = scan.gate(kernel, codes, &walk.query, nodes, plan.k, errors);
+            // Where signs rule out few nodes, the queries that follow do without them.
+            *gated = !plan.thorough || 3 * narrowed.len() < 2 * nodes.len();
+            &narrowed
+        } else {
+            self.scanned(kernel, plan, &mut walk.visited)
+        };
+        scan.run(kernel, codes, &walk.query, rest, plan.k, |shortlist| {
+            ranking.rescore(kernel, shortlist)
+        })
+    }
+
+    /// Walks ever more widely until enough allowed keys turn up, or a scan would be cheaper.
     fn shortlist_by_graph(
         &self,
         kernel: impl Kernel,
         plan: &Plan,
-        origin: Origin,
+        origin: Vector,
         walk: &mut Walk,
-        scan: &mut Scan,
+        shortlist: &mut Vec<Scored>,
     ) -> Loaded<bool> {
-        let Some(pace) = plan.pace else { return Ok(false) };
-        let is_allowed = |node| self.slots.keys_of(node, plan.allowed.as_ref()).next().is_some();
-        let mut unloaded = self.walk(kernel, walk, Some(origin), plan.depth, pace);
-        unloaded.retain(|&node| self.slots.is_live(node));
-        if !unloaded.is_empty() {
-            return Err(unloaded);
-        }
-        scan.shortlist.clear();
-        if !self.waiting.is_empty() {
-            let waiting =
-                Vec::from_iter(self.waiting.iter().copied().filter(|&node| is_allowed(node)));
-            scan.run(kernel, &self.space.codes, &walk.query, &waiting, plan.k, false);
-        }
-        let errors = (0.5 * (pace.expansion as f32).log2() - 0.7).clamp(1.0, 4.0);
-        let entries = walk.pool.entries();
-        let everyone = plan.allowed.is_none() && self.dead.is_empty();
-        let (mut ceiling, mut count) = (f32::NEG_INFINITY, 0);
-        for (place, entry) in entries.iter().enumerate() {
-            if !everyone && !is_allowed(entry.node()) {
-                continue;
+        let (mut depth, mut expansion, mut budget) = (plan.depth, plan.expansion, plan.widest);
+        while expansion <= budget {
+            let mut unloaded =
+                self.walk(kernel, walk, Some(origin), Pace::adaptive(depth, expansion));
+            unloaded.retain(|&node| self.slots.is_live(node));
+            if !unloaded.is_empty() {
+                return Err(unloaded);
             }
-            let margin =
-                errors * self.space.codes.error(&walk.query, entry.node(), entry.distance());
-            count += 1;
-            if count <= plan.k {
-                ceiling = ceiling.max(entry.distance() + margin);
-                // The far end of a pool is the part that a walk is least sure of.
-                if place > (plan.depth + 3 * entries.len()) / 4 {
-                    return Ok(false);
-                }
-            } else if entry.distance() - 2.0 * margin > ceiling {
+            if self.shortlist(plan, walk, expansion, shortlist) {
+                return Ok(true);
+            }
+            // With no allowed key in sight, the filter has cut this whole region out.
+            if shortlist.is_empty() {
                 break;
             }
-            scan.shortlist.push(Scored::new(entry.distance() - margin, entry.node()));
+            (depth, expansion, budget) = (3 * depth, 3 * expansion, budget - expansion);
         }
-        Ok(count >= plan.k)
+        Ok(false)
+    }
+
+    /// Lists the pool's allowed nodes with their floors, and says whether the walk covered `k`.
+    fn shortlist(
+        &self,
+        plan: &Plan,
+        walk: &Walk,
+        expansion: usize,
+        shortlist: &mut Vec<Scored>,
+    ) -> bool {
+        let errors = (0.5 * (expansion as f32).log2() - 0.5).min(4.0);
+        let everyone = plan.allowed.is_none() && self.dead.is_empty();
+        let mut ceiling = f32::NEG_INFINITY;
+        shortlist.clear();
+        for entry in walk
+            .pool
+            .entries()
+            .iter()
+            .filter(|entry| everyone || self.is_allowed(plan, entry.node()))
+        {
+            let margin =
+                errors * self.space.codes.error(&walk.query, entry.node(), entry.distance());
+            if shortlist.len() < plan.k {
+                if entry.distance() > walk.limit {
+                    return false;
+                }
+                ceiling = ceiling.max(entry.distance() + margin);
+            } else if entry.distance() - 1.5 * margin > ceiling {
+                break;
+            }
+            shortlist.push(Scored::new(entry.distance() - margin, entry.node()));
+        }
+        shortlist.len() >= plan.k
+    }
+
+    fn is_allowed(&self, plan: &Plan, node: Node) -> bool {
+        self.slots.first_key(node, plan.allowed.as_ref()).is_some()
     }
 
     /// Leaves the nearest nodes in the walk's pool. Returns those whose floats it lacked.
@@ -260,43 +322,17 @@ impl Index {
         &self,
         kernel: impl Kernel,
         walk: &mut Walk,
-        origin: Option<Origin>,
-        wanted: usize,
+        origin: Option<Vector>,
         pace: Pace,
     ) -> Vec<Node> {
-        let (space, graph) = (&self.space, &self.graph);
-        walk.descend(kernel, space, graph, 0);
-        walk.search(kernel, space, graph, &graph.layers[0], pace);
+        let (space, base) = (&self.space, &self.graph.layers[0]);
+        walk.descend(kernel, space, &self.graph, 0);
+        walk.search(kernel, space, base, pace);
         match origin {
-            Some(origin) if walk.is_blurred(space, wanted) => {
-                walk.sharpen(kernel, space, graph, &graph.layers[0], origin)
+            Some(origin) if walk.is_blurred(space, pace) => {
+                walk.sharpen(kernel, space, base, origin, pace.expansion)
             }
             _ => Vec::new(),
         }
-    }
-
-    /// Reads each vector once for all the queries.
-    #[inline(always)]
-    fn answer_exactly(
-        &self,
-        kernel: impl Kernel,
-        plan: &Plan,
-        queries: &[f32],
-        mut deliver: impl FnMut(Loaded<Least<u64>>),
-    ) {
-        let nodes = SCRATCH
-            .with_borrow_mut(|scratch| self.scanned(kernel, plan, &mut scratch.walk.visited));
-        let mut rankings = Vec::from_iter(
-            queries.chunks(self.settings.ndim).map(|query| self.ranking(kernel, plan, query)),
-        );
-        for &node in nodes {
-            let Some(vector) = self.space.floats.get(node) else {
-                return deliver(Err(nodes.to_vec()));
-            };
-            for ranking in &mut rankings {
-                ranking.offer(kernel, node, vector);
-            }
-        }
-        rankings.into_iter().for_each(|ranking| deliver(Ok(ranking.hits)));
     }
 }

@@ -7,11 +7,12 @@ use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Index, Settings};
+use crate::quantize::Frame;
 use crate::slots::NONE;
 use crate::{Error, Isa, Metric, Node, Result};
 
 /// The version of the bytes that [`Index::dump`] writes.
-pub const LAYOUT: u32 = 1;
+pub const LAYOUT: u32 = 2;
 /// A number, so that a machine of the other byte order refuses the snapshot.
 const MAGIC: u32 = u32::from_le_bytes(*b"HWIX");
 const PAGE: usize = 1024;
@@ -89,7 +90,7 @@ impl Index {
         arrays.extend(self.graph.layers.iter().map(|layer| cast_slice(layer.table.all())));
         let columns = self.columns(&header);
 
-        let mut bytes = [bytes_of(&header), cast_slice(&codes.frame.centre)].concat();
+        let mut bytes = [bytes_of(&header), cast_slice(codes.frame.centre())].concat();
         bytes.reserve(columns.iter().map(|column| column.bytes).sum::<usize>() + CHECKSUM);
         for (which, range) in stretches(&columns) {
             bytes.extend_from_slice(&arrays[which][range]);
@@ -130,7 +131,7 @@ impl Index {
         let (mut keys, mut slot_nodes, mut linked) =
             (vec![0_u64; slots], vec![NONE; slots], vec![0_u8; nodes]);
         let codes = &mut index.space.codes;
-        cast_slice_mut(&mut codes.frame.centre).copy_from_slice(centre);
+        codes.frame = Frame::new(metric, bytemuck::pod_collect_to_vec(centre));
         codes.grow(nodes)?;
         index.graph.grow(nodes)?;
         index.digests = vec![0; nodes];
@@ -183,7 +184,7 @@ impl Index {
             }
         }
         require(
-            self.space.codes.frame.centre.iter().all(|value| value.abs() <= 2e18),
+            self.space.codes.frame.centre().iter().all(|value| value.abs() <= 2e18),
             "its centre is out of range",
         )?;
         require(

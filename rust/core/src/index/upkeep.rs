@@ -2,7 +2,8 @@
 
 use super::Index;
 use crate::hnsw::Refinement;
-use crate::kernels::dispatch;
+use crate::metric::Vector;
+use crate::quantize::Frame;
 use crate::slots::{NONE, Slots};
 use crate::{Node, Result};
 
@@ -128,7 +129,8 @@ impl Index {
         let live = self.live_nodes();
         let mut packed = Self::new(self.settings, self.isa)?;
         packed.reserve(live.len())?;
-        packed.space.codes.frame.centre.clone_from(&self.space.codes.frame.centre);
+        packed.space.codes.frame =
+            Frame::new(self.settings.metric, self.space.codes.frame.centre().to_vec());
         packed.space.codes.grow(live.len())?;
         packed.graph.grow(live.len())?;
         packed.digests.resize(live.len(), 0);
@@ -165,9 +167,14 @@ impl Index {
         // The nodes of a batch do not see each other, so it stays a small part of what has come.
         let size = (self.ledger.streak / 16).clamp(1, LARGEST_BATCH).min(self.waiting.len());
         let batch = self.waiting.split_off(self.waiting.len() - size);
-        let expansion = self.settings.expansion_add;
-        let expansion = if self.ledger.bulk { expansion.div_ceil(2) } else { expansion };
-        self.graph.link(self.isa, threads, &self.space, &batch, expansion);
+        self.graph.link(
+            self.isa,
+            threads,
+            &self.space,
+            &batch,
+            self.settings.expansion_add,
+            self.ledger.bulk,
+        );
         self.ledger.streak += size;
         if self.waiting.is_empty() {
             self.waiting = Vec::new();
@@ -184,7 +191,8 @@ impl Index {
         let sample = sample(&live, CENTRE_SAMPLE);
         if sample.len() >= 32 && self.space.codes.drift(&sample) > DRIFT_LIMIT {
             self.floats_of(&live)?;
-            self.space.codes.frame.centre = self.centre_of(self.floats_of(&sample)?);
+            self.space.codes.frame =
+                Frame::new(self.settings.metric, self.centre_of(self.floats_of(&sample)?));
             let floats = &self.space.floats;
             let vectors = live.iter().filter_map(|&node| Some((node, floats.get(node)?)));
             self.space.codes.encode(self.isa, threads, vectors);
@@ -196,11 +204,11 @@ impl Index {
     }
 
     /// The mean without outliers, rounded so coarsely that it tells nothing of any one vector.
-    fn centre_of(&self, vectors: Vec<&[f32]>) -> Vec<f32> {
+    fn centre_of(&self, vectors: Vec<Vector>) -> Vec<f32> {
         let frame = &self.space.codes.frame;
-        let scaled = |vector: &[f32]| {
-            let scale = dispatch!(self.isa, |kernel| frame.scale(kernel, vector));
-            Vec::from_iter(vector.iter().map(|&value| f64::from(value * scale)))
+        let scaled = |vector: Vector| {
+            let scale = frame.scale(vector);
+            Vec::from_iter(vector.values.iter().map(|&value| f64::from(value * scale)))
         };
         let square = |row: &[f64]| row.iter().map(|value| value * value).sum::<f64>();
         let mut rows =

@@ -33,29 +33,47 @@ impl Kernel for Avx2 {
 
     #[inline(always)]
     fn dot(self, left: &[f32], right: &[f32]) -> f32 {
-        // SAFETY: `self` proves AVX2 and FMA.
-        unsafe { sum_terms(left, right, |a, b, [sum]| [_mm256_fmadd_ps(a, b, sum)])[0] }
-    }
-
-    #[inline(always)]
-    fn dot_and_square(self, left: &[f32], right: &[f32]) -> (f32, f32) {
-        // SAFETY: `self` proves AVX2 and FMA.
-        unsafe {
-            sum_terms(left, right, |a, b, [dot, square]| {
-                [_mm256_fmadd_ps(a, b, dot), _mm256_fmadd_ps(b, b, square)]
-            })
-            .into()
-        }
+        self.sum_terms::<false>(left, right)
     }
 
     #[inline(always)]
     fn squared_l2(self, left: &[f32], right: &[f32]) -> f32 {
-        // SAFETY: `self` proves AVX2 and FMA.
+        self.sum_terms::<true>(left, right)
+    }
+
+    #[inline(always)]
+    fn dots<const N: usize>(self, left: [&[f32]; N], right: [&[f32]; 4]) -> [[f32; 4]; N] {
+        let length = right[0].len();
+        assert!(left.iter().chain(&right).all(|vector| vector.len() == length));
+        // SAFETY: `self` proves AVX2 and FMA, and whole loads end within the common length.
         unsafe {
-            sum_terms(left, right, |a, b, [sum]| {
-                let gap = _mm256_sub_ps(a, b);
-                [_mm256_fmadd_ps(gap, gap, sum)]
-            })[0]
+            let mut sums = [[_mm256_setzero_ps(); 4]; N];
+            let mut lefts = [_mm256_setzero_ps(); N];
+            for start in (0..length / 8).map(|step| 8 * step) {
+                for row in 0..N {
+                    lefts[row] = _mm256_loadu_ps(left[row].as_ptr().add(start));
+                }
+                for (column, right) in right.into_iter().enumerate() {
+                    let right = _mm256_loadu_ps(right.as_ptr().add(start));
+                    for row in 0..N {
+                        sums[row][column] = _mm256_fmadd_ps(lefts[row], right, sums[row][column]);
+                    }
+                }
+            }
+            let mut totals = [[0.0; 4]; N];
+            for (totals, [a, b, c, d]) in totals.iter_mut().zip(sums) {
+                let [low, high]: [__m128; 2] =
+                    cast(_mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d)));
+                *totals = cast(_mm_add_ps(low, high));
+            }
+            for place in length / 8 * 8..length {
+                for (totals, left) in totals.iter_mut().zip(left) {
+                    for (total, right) in totals.iter_mut().zip(right) {
+                        *total += left[place] * right[place];
+                    }
+                }
+            }
+            totals
         }
     }
 
@@ -171,6 +189,30 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
+    fn narrow(self, values: &[i32; BLOCK]) -> [i8; BLOCK] {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let mut narrow = [_mm256_setzero_si256(); 4];
+            for (narrow, values) in narrow.iter_mut().zip(values.as_chunks::<32>().0) {
+                let [a, b, c, d]: [__m256i; 4] = cast(*values);
+                let packed = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+                *narrow =
+                    _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+            }
+            cast(narrow)
+        }
+    }
+
+    #[inline(always)]
+    fn bits_within(self, values: &[f32; 8], limit: f32) -> u8 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            _mm256_movemask_ps(_mm256_cmp_ps(cast(*values), _mm256_set1_ps(limit), _CMP_LE_OQ))
+                as u8
+        }
+    }
+
+    #[inline(always)]
     fn nonzero_bits(self, bytes: &[u8; 64]) -> u64 {
         let [low, high] = *cast_ref::<_, [[u8; 32]; 2]>(bytes);
         // SAFETY: `self` proves AVX2.
@@ -194,42 +236,45 @@ impl Avx2 {
             cast(_mm_add_epi32(low, high))
         }
     }
-}
 
-/// Folds `step` over both slices, eight floats at a time, into `N` sums.
-#[inline]
-#[target_feature(enable = "avx2,fma")]
-fn sum_terms<const N: usize>(
-    left: &[f32],
-    right: &[f32],
-    step: impl Fn(__m256, __m256, [__m256; N]) -> [__m256; N],
-) -> [f32; N] {
-    assert_eq!(left.len(), right.len());
-    let ((left, left_rest), (right, right_rest)) =
-        (left.as_chunks::<32>(), right.as_chunks::<32>());
-    let mut sums = [[_mm256_setzero_ps(); N]; 4];
-    for (left, right) in left.iter().zip(right) {
-        let (left, right): ([__m256; 4], [__m256; 4]) = (cast(*left), cast(*right));
-        for lane in 0..4 {
-            sums[lane] = step(left[lane], right[lane], sums[lane]);
+    /// The sum of the squared gaps if `GAPS`, and otherwise of the products.
+    #[inline(always)]
+    fn sum_terms<const GAPS: bool>(self, left: &[f32], right: &[f32]) -> f32 {
+        assert_eq!(left.len(), right.len());
+        let ((left, left_rest), (right, right_rest)) =
+            (left.as_chunks::<32>(), right.as_chunks::<32>());
+        // SAFETY: `self` proves AVX2 and FMA, and a mask covers only floats inside both slices.
+        unsafe {
+            let mut sums = [_mm256_setzero_ps(); 4];
+            for (left, right) in left.iter().zip(right) {
+                let (left, right): ([__m256; 4], [__m256; 4]) = (cast(*left), cast(*right));
+                for lane in 0..4 {
+                    sums[lane] = self.add_term::<GAPS>(sums[lane], left[lane], right[lane]);
+                }
+            }
+            for (left, right) in left_rest.chunks(8).zip(right_rest.chunks(8)) {
+                let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+                let inside = _mm256_cmpgt_epi32(_mm256_set1_epi32(left.len() as i32), lanes);
+                let (left, right) = (
+                    _mm256_maskload_ps(left.as_ptr(), inside),
+                    _mm256_maskload_ps(right.as_ptr(), inside),
+                );
+                sums[0] = self.add_term::<GAPS>(sums[0], left, right);
+            }
+            let [a, b, c, d] = sums;
+            let [low, high]: [__m128; 2] =
+                cast(_mm256_add_ps(_mm256_add_ps(a, b), _mm256_add_ps(c, d)));
+            let [a, b, c, d]: [f32; 4] = cast(_mm_add_ps(low, high));
+            (a + c) + (b + d)
         }
     }
-    for (left, right) in left_rest.chunks(8).zip(right_rest.chunks(8)) {
-        let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-        let inside = _mm256_cmpgt_epi32(_mm256_set1_epi32(left.len() as i32), lanes);
-        // SAFETY: the mask covers only floats inside the slices, whose lengths are equal.
-        let (left, right) = unsafe {
-            (_mm256_maskload_ps(left.as_ptr(), inside), _mm256_maskload_ps(right.as_ptr(), inside))
-        };
-        sums[0] = step(left, right, sums[0]);
+
+    #[inline(always)]
+    fn add_term<const GAPS: bool>(self, sum: __m256, left: __m256, right: __m256) -> __m256 {
+        // SAFETY: `self` proves AVX2 and FMA.
+        unsafe {
+            let gap = _mm256_sub_ps(left, right);
+            if GAPS { _mm256_fmadd_ps(gap, gap, sum) } else { _mm256_fmadd_ps(left, right, sum) }
+        }
     }
-    let mut totals = [0.0; N];
-    for (which, total) in totals.iter_mut().enumerate() {
-        let front = _mm256_add_ps(sums[0][which], sums[1][which]);
-        let back = _mm256_add_ps(sums[2][which], sums[3][which]);
-        let [low, high]: [__m128; 2] = cast(_mm256_add_ps(front, back));
-        let [a, b, c, d]: [f32; 4] = cast(_mm_add_ps(low, high));
-        *total = (a + c) + (b + d);
-    }
-    totals
 }

@@ -82,8 +82,8 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
-    fn dot_and_square(self, left: &[f32], right: &[f32]) -> (f32, f32) {
-        self.0.dot_and_square(left, right)
+    fn dots<const N: usize>(self, left: [&[f32]; N], right: [&[f32]; 4]) -> [[f32; 4]; N] {
+        self.0.dots(left, right)
     }
 
     #[inline(always)]
@@ -102,7 +102,61 @@ impl Kernel for Avx512 {
     }
 
     #[inline(always)]
+    fn bits_within(self, values: &[f32; 8], limit: f32) -> u8 {
+        self.0.bits_within(values, limit)
+    }
+
+    #[inline(always)]
     fn nonzero_bits(self, bytes: &[u8; 64]) -> u64 {
         self.0.nonzero_bits(bytes)
+    }
+}
+
+#[cfg(test)]
+mod emulated {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::kernels::Plain;
+    use crate::kernels::tests::{code_cases, seeded};
+
+    fn lanes(value: impl Fn(usize) -> i32) -> __m512i {
+        cast(std::array::from_fn::<_, 16, _>(value))
+    }
+
+    fn words(vector: __m512i) -> [i32; 16] {
+        cast(vector)
+    }
+
+    fn _mm512_and_si512(a: __m512i, b: __m512i) -> __m512i {
+        lanes(|lane| words(a)[lane] & words(b)[lane])
+    }
+
+    fn _mm512_add_epi32(a: __m512i, b: __m512i) -> __m512i {
+        lanes(|lane| words(a)[lane].wrapping_add(words(b)[lane]))
+    }
+
+    fn _mm512_srli_epi16<const BITS: u32>(a: __m512i) -> __m512i {
+        cast(cast::<_, [u16; 32]>(a).map(|short| short >> BITS))
+    }
+
+    fn _mm512_dpbusd_epi32(sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
+        let (unsigned, signed): ([u8; 64], [i8; 64]) = (cast(unsigned), cast(signed));
+        let product = |byte: usize| i32::from(unsigned[byte]) * i32::from(signed[byte]);
+        lanes(|lane| words(sums)[lane] + (4 * lane..4 * lane + 4).map(product).sum::<i32>())
+    }
+
+    define_code_dots!();
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn code_products_agree((query, codes) in code_cases()) {
+            let Some(avx2) = Avx2::detect() else { return Ok(()) };
+            let codes = codes.each_ref().map(Vec::as_slice);
+            // SAFETY: the 512-bit intrinsics in scope are the plain functions above.
+            prop_assert_eq!(unsafe { code_dots(avx2, &query, codes) }, Plain.code_dots(&query, codes));
+        }
     }
 }

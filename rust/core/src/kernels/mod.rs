@@ -15,6 +15,8 @@ mod tests;
 
 use std::sync::LazyLock;
 
+pub use plain::Plain;
+
 use crate::{Error, Result};
 
 /// Codes cover a multiple of this many dimensions.
@@ -34,8 +36,11 @@ pub trait Kernel: Copy + Send + Sync {
 
     fn dot(self, left: &[f32], right: &[f32]) -> f32;
 
-    /// The dot product, and the squared norm of `right`.
-    fn dot_and_square(self, left: &[f32], right: &[f32]) -> (f32, f32);
+    /// The product of each left vector with each right one. Rounding may differ from `dot`'s.
+    #[inline(always)]
+    fn dots<const N: usize>(self, left: [&[f32]; N], right: [&[f32]; 4]) -> [[f32; 4]; N] {
+        left.map(|left| right.map(|right| self.dot(left, right)))
+    }
 
     fn squared_l2(self, left: &[f32], right: &[f32]) -> f32;
 
@@ -49,6 +54,18 @@ pub trait Kernel: Copy + Send + Sync {
     #[inline(always)]
     fn hadamard(self, block: &mut [f32; BLOCK]) {
         plain::hadamard(block);
+    }
+
+    /// Integers that fit a byte, as bytes.
+    #[inline(always)]
+    fn narrow(self, values: &[i32; BLOCK]) -> [i8; BLOCK] {
+        values.map(|value| value as i8)
+    }
+
+    /// One bit for each value that is at most `limit`.
+    #[inline(always)]
+    fn bits_within(self, values: &[f32; 8], limit: f32) -> u8 {
+        (0..8).fold(0, |bits, lane| bits | u8::from(values[lane] <= limit) << lane)
     }
 
     /// One bit for each byte that is not zero.
@@ -67,7 +84,7 @@ pub enum Isa {
     Avx2(avx2::Avx2),
     #[cfg(target_arch = "aarch64")]
     Neon(neon::Neon),
-    Plain(plain::Plain),
+    Plain(Plain),
 }
 
 impl Isa {
@@ -80,7 +97,7 @@ impl Isa {
             avx2::Avx2::detect().map(Self::Avx2),
             #[cfg(target_arch = "aarch64")]
             neon::Neon::detect().map(Self::Neon),
-            Some(Self::Plain(plain::Plain)),
+            Some(Self::Plain(Plain)),
         ];
         detected.into_iter().flatten().collect()
     }
@@ -137,9 +154,30 @@ macro_rules! compiled {
 
 pub(crate) use {compiled, dispatch};
 
+/// Calls `visit` with the place of each value that is at most `limit`, with few branches.
+#[inline(always)]
+pub fn each_within(kernel: impl Kernel, values: &[f32], limit: f32, mut visit: impl FnMut(usize)) {
+    for (first, values) in (0..).step_by(64).zip(values.chunks(64)) {
+        let mut bits = 0;
+        for (shift, values) in (0..).step_by(8).zip(values.as_chunks().0) {
+            bits |= u64::from(kernel.bits_within(values, limit)) << shift;
+        }
+        if let Some(last) = values.last_chunk() {
+            bits |= u64::from(kernel.bits_within(last, limit)) << (values.len() - 8);
+        } else {
+            bits =
+                values.iter().rev().fold(0, |bits, &value| bits << 1 | u64::from(value <= limit));
+        }
+        while bits != 0 {
+            visit(first + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    }
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
-pub fn prefetch(address: *const u8) {
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has SSE, and a prefetch never faults.
     unsafe {

@@ -24,26 +24,14 @@ impl Kernel for Neon {
     #[inline(always)]
     fn dot(self, left: &[f32], right: &[f32]) -> f32 {
         // SAFETY: `self` proves NEON.
-        unsafe { sum_terms(left, right, |a, b, [sum]| [vfmaq_f32(sum, a, b)])[0] }
-    }
-
-    #[inline(always)]
-    fn dot_and_square(self, left: &[f32], right: &[f32]) -> (f32, f32) {
-        // SAFETY: `self` proves NEON.
-        unsafe {
-            sum_terms(left, right, |a, b, [dot, square]| {
-                [vfmaq_f32(dot, a, b), vfmaq_f32(square, b, b)]
-            })
-            .into()
-        }
+        unsafe { sum_terms(left, right, |sum, a, b| vfmaq_f32(sum, a, b)) }
     }
 
     #[inline(always)]
     fn squared_l2(self, left: &[f32], right: &[f32]) -> f32 {
         // SAFETY: `self` proves NEON.
         unsafe {
-            sum_terms(left, right, |a, b, [sum]| [vfmaq_f32(sum, vsubq_f32(a, b), vsubq_f32(a, b))])
-                [0]
+            sum_terms(left, right, |sum, a, b| vfmaq_f32(sum, vsubq_f32(a, b), vsubq_f32(a, b)))
         }
     }
 
@@ -104,31 +92,27 @@ impl Kernel for Neon {
     }
 }
 
-/// Folds `step` over both slices, four floats at a time, into `N` sums.
+/// Folds `step` over both slices, four floats at a time.
 #[inline]
 #[target_feature(enable = "neon")]
-fn sum_terms<const N: usize>(
+fn sum_terms(
     left: &[f32],
     right: &[f32],
-    step: impl Fn(float32x4_t, float32x4_t, [float32x4_t; N]) -> [float32x4_t; N],
-) -> [f32; N] {
-    let ((left, left_rest), (right, right_rest)) =
-        (left.as_chunks::<16>(), right.as_chunks::<16>());
-    let mut sums = [[vdupq_n_f32(0.0); N]; 4];
+    step: impl Fn(float32x4_t, float32x4_t, float32x4_t) -> float32x4_t,
+) -> f32 {
+    let mut sums = [vdupq_n_f32(0.0); 4];
     let mut add = |left: [f32; 16], right: [f32; 16]| {
         let (left, right): ([float32x4_t; 4], [float32x4_t; 4]) = (cast(left), cast(right));
         for lane in 0..4 {
-            sums[lane] = step(left[lane], right[lane], sums[lane]);
+            sums[lane] = step(sums[lane], left[lane], right[lane]);
         }
     };
+    let ((left, left_rest), (right, right_rest)) = (left.as_chunks(), right.as_chunks());
     left.iter().zip(right).for_each(|(left, right)| add(*left, *right));
     if !left_rest.is_empty() {
         let padded =
             |rest: &[f32]| std::array::from_fn(|place| rest.get(place).copied().unwrap_or(0.0));
         add(padded(left_rest), padded(right_rest));
     }
-    let [a, b, c, d] = sums;
-    std::array::from_fn(|which| {
-        vaddvq_f32(vaddq_f32(vaddq_f32(a[which], b[which]), vaddq_f32(c[which], d[which])))
-    })
+    vaddvq_f32(vaddq_f32(vaddq_f32(sums[0], sums[1]), vaddq_f32(sums[2], sums[3])))
 }

@@ -14,10 +14,6 @@ impl Kernel for Plain {
         sum_terms(left, right, |a, b| a * b)
     }
 
-    fn dot_and_square(self, left: &[f32], right: &[f32]) -> (f32, f32) {
-        (self.dot(left, right), self.dot(right, right))
-    }
-
     fn squared_l2(self, left: &[f32], right: &[f32]) -> f32 {
         sum_terms(left, right, |a, b| (a - b) * (a - b))
     }

@@ -11,7 +11,8 @@ use bytemuck::{Pod, Zeroable};
 pub use query::Query;
 use rotation::Rotation;
 
-use crate::kernels::{BLOCK, CODE_BATCH, Isa, Kernel, SIGN_BATCH, dispatch};
+use crate::kernels::{BLOCK, CODE_BATCH, Isa, Kernel, Plain, SIGN_BATCH, dispatch};
+use crate::metric::Vector;
 use crate::table::{CACHE_LINE, Table};
 use crate::{Metric, Node, Result, parallel};
 
@@ -28,7 +29,7 @@ pub struct Factors {
     pub half_square: f32,
     pub sign_scale: f32,
     pub code_scale: f32,
-    /// The product of the centred vector with the centre.
+    /// Under the inner product, the product of the centred vector with the centre.
     pub lift: f32,
 }
 
@@ -36,6 +37,7 @@ impl Factors {
     /// Whether a vector of an accepted length could have these.
     pub fn are_sound(self) -> bool {
         (0.0..1e37).contains(&self.half_square)
+            && self.lift.abs() < 1e37
             && [self.sign_scale, self.code_scale].iter().all(|scale| (0.0..1e19).contains(scale))
     }
 }
@@ -43,7 +45,9 @@ impl Factors {
 /// Centres and rotates vectors.
 pub struct Frame {
     pub metric: Metric,
-    pub centre: Vec<f32>,
+    centre: Vec<f32>,
+    centre_square: f32,
+    rotated_centre: Vec<f32>,
     rotation: Rotation,
     blocks: usize,
 }
@@ -56,29 +60,49 @@ struct Placed {
 }
 
 impl Frame {
-    /// The factor by which the metric scales a vector before anything else.
-    #[inline(always)]
-    pub fn scale(&self, kernel: impl Kernel, vector: &[f32]) -> f32 {
-        if self.metric == Metric::Cosine { kernel.dot(vector, vector).sqrt().recip() } else { 1.0 }
+    pub fn new(metric: Metric, centre: Vec<f32>) -> Self {
+        let blocks = centre.len().div_ceil(BLOCK);
+        let (rotation, mut rotated_centre) = (Rotation::new(blocks), centre.clone());
+        rotated_centre.resize(blocks * BLOCK, 0.0);
+        rotation.apply(Plain, &mut rotated_centre, &mut Vec::new());
+        Self {
+            metric,
+            centre_square: Plain.dot(&centre, &centre),
+            centre,
+            rotated_centre,
+            rotation,
+            blocks,
+        }
     }
 
-    /// Returns the product of the centre with the vector before its rotation.
+    pub fn centre(&self) -> &[f32] {
+        &self.centre
+    }
+
+    /// The factor by which the metric scales a vector before anything else.
+    #[inline(always)]
+    pub fn scale(&self, vector: Vector) -> f32 {
+        if self.metric == Metric::Cosine { vector.square.sqrt().recip() } else { 1.0 }
+    }
+
+    /// Under the inner product, returns the product of the centre with what was rotated.
     #[inline(always)]
     fn place(
         &self,
         kernel: impl Kernel,
-        vector: &[f32],
+        vector: Vector,
         centred: bool,
         placed: &mut Placed,
     ) -> f32 {
-        let (scale, shift) = (self.scale(kernel, vector), f32::from(centred));
+        let (scale, shift) = (self.scale(vector), f32::from(centred));
         placed.values.resize(self.blocks * BLOCK, 0.0);
-        let (values, padding) = placed.values.split_at_mut(vector.len());
-        for ((value, given), centre) in values.iter_mut().zip(vector).zip(&self.centre) {
+        let (values, padding) = placed.values.split_at_mut(vector.values.len());
+        for ((value, given), centre) in values.iter_mut().zip(vector.values).zip(&self.centre) {
             *value = given * scale - centre * shift;
         }
         padding.fill(0.0);
-        let lift = kernel.dot(values, &self.centre);
+        let lifted = self.metric == Metric::InnerProduct;
+        let lift = if lifted { kernel.dot(values, &self.centre) } else { 0.0 };
         self.rotation.apply(kernel, &mut placed.values, &mut placed.spare);
         lift
     }
@@ -87,7 +111,7 @@ impl Frame {
     fn encode(
         &self,
         kernel: impl Kernel,
-        vector: &[f32],
+        vector: Vector,
         placed: &mut Placed,
         head: &mut [u8],
         code: &mut [u8],
@@ -118,7 +142,8 @@ impl Frame {
         spare.iter_mut().for_each(|level| *level = 1_f32.copysign(*level));
         let sign_scale = ratio(square, kernel.dot(values, spare));
         let factors = Factors { half_square: square / 2.0, sign_scale, code_scale, lift };
-        rest[..size_of::<Factors>()].copy_from_slice(bytemuck::bytes_of(&factors));
+        let start = rest.len() - size_of::<Factors>();
+        rest[start..].copy_from_slice(bytemuck::bytes_of(&factors));
     }
 }
 
@@ -134,7 +159,7 @@ impl Codes {
         let blocks = centre.len().div_ceil(BLOCK);
         let head = blocks * BLOCK / 8 + size_of::<Factors>();
         Ok(Self {
-            frame: Frame { metric, centre, rotation: Rotation::new(blocks), blocks },
+            frame: Frame::new(metric, centre),
             heads: Table::new(head.next_multiple_of(if blocks == 1 { 32 } else { CACHE_LINE }))?,
             nibbles: Table::new(blocks * BLOCK / 2)?,
         })
@@ -155,7 +180,7 @@ impl Codes {
         &mut self,
         isa: Isa,
         threads: usize,
-        nodes: impl Iterator<Item = (Node, &'a [f32])>,
+        nodes: impl Iterator<Item = (Node, Vector<'a>)>,
     ) {
         let (head_width, code_width) = (self.heads.width(), self.nibbles.width());
         let mut rows = self
@@ -171,22 +196,24 @@ impl Codes {
         parallel::map(threads, jobs.chunks_mut(512), |jobs| {
             let mut placed = Placed::default();
             dispatch!(isa, |kernel| for (vector, (head, code)) in jobs {
-                self.frame.encode(kernel, vector, &mut placed, head, code);
+                self.frame.encode(kernel, *vector, &mut placed, head, code);
             })
         });
     }
 
     #[inline(always)]
     pub fn factors(&self, node: Node) -> Factors {
-        self.factors_in(self.heads.row(node))
+        factors_in(self.heads.row(node))
     }
 
+    /// Under the inner product, the squared norm of a node's vector.
     #[inline(always)]
-    fn factors_in(&self, head: &[u8]) -> Factors {
-        bytemuck::pod_read_unaligned(&head[self.frame.blocks * BLOCK / 8..][..size_of::<Factors>()])
+    pub fn square(&self, node: Node) -> f32 {
+        let Factors { half_square, lift, .. } = self.factors(node);
+        (2.0 * (half_square + lift) + self.frame.centre_square).max(f32::MIN_POSITIVE)
     }
 
-    /// Estimates each node's distance from its 4-bit code, less `errors` standard errors.
+    /// Sets `out` to each node's 4-bit estimate, less `errors` standard errors.
     #[inline(always)]
     pub fn estimate(
         &self,
@@ -196,74 +223,63 @@ impl Codes {
         nodes: &[Node],
         out: &mut Vec<f32>,
     ) {
-        let shift = errors * CODE_ERROR * query.norm - CODE_MIDDLE * query.step * query.sum;
-        out.resize(nodes.len().next_multiple_of(CODE_BATCH), 0.0);
-        for (first, out) in (0..).step_by(CODE_BATCH).zip(out.as_chunks_mut::<CODE_BATCH>().0) {
-            let mut codes: [&[u8]; CODE_BATCH] = [&[]; CODE_BATCH];
-            let (mut squares, mut scales) = ([0.0; CODE_BATCH], [0.0; CODE_BATCH]);
-            for lane in 0..CODE_BATCH {
-                let node = nodes[(first + lane).min(nodes.len() - 1)];
-                let factors = self.factors(node);
-                (squares[lane], scales[lane]) = (factors.half_square, factors.code_scale);
-                codes[lane] = self.nibbles.row(node);
-            }
-            let dots = kernel.code_dots(&query.values, codes);
-            for lane in 0..CODE_BATCH {
-                let product = scales[lane] * (dots[lane] as f32 * query.step + shift);
-                out[lane] = query.offset + query.square_weight * squares[lane] - product;
-            }
-        }
-        out.truncate(nodes.len());
+        let Query { offset, square_weight, step, .. } = *query;
+        let shift = errors * CODE_ERROR * query.norm - CODE_MIDDLE * step * query.sum;
+        let (heads, nibbles, values) =
+            (self.heads.view(), self.nibbles.view(), query.values.as_slice());
+        out.clear();
+        in_batches::<CODE_BATCH>(
+            nodes,
+            out,
+            #[inline(always)]
+            |nodes| {
+                let dots = kernel.code_dots(values, nibbles.rows(nodes));
+                let (heads, mut estimates) = (heads.rows(nodes), [0.0; CODE_BATCH]);
+                for lane in 0..CODE_BATCH {
+                    let Factors { half_square, code_scale, .. } = factors_in(heads[lane]);
+                    estimates[lane] = offset + square_weight * half_square
+                        - code_scale * (dots[lane] as f32 * step + shift);
+                }
+                estimates
+            },
+        );
+    }
+
+    /// Appends each node's sign estimate, less `errors` of its standard errors at `distance`.
+    #[inline(always)]
+    pub fn glance(
+        &self,
+        kernel: impl Kernel,
+        query: &Query,
+        errors: f32,
+        distance: f32,
+        nodes: &[Node],
+        out: &mut Vec<f32>,
+    ) {
+        let Query { offset, square_weight, sign_step, .. } = *query;
+        let shift = errors * SIGN_ERROR * query.reach(distance) - sign_step * query.sign_total;
+        let (heads, tables, step) = (self.heads.view(), query.tables.as_slice(), 2.0 * sign_step);
+        in_batches::<SIGN_BATCH>(
+            nodes,
+            out,
+            #[inline(always)]
+            |nodes| {
+                let heads = heads.rows(nodes);
+                let (sums, mut estimates) = (kernel.sign_sums(tables, &heads), [0.0; SIGN_BATCH]);
+                for lane in 0..SIGN_BATCH {
+                    let Factors { half_square, sign_scale, .. } = factors_in(heads[lane]);
+                    estimates[lane] = offset + square_weight * half_square
+                        - sign_scale * (f32::from(sums[lane]) * step + shift);
+                }
+                estimates
+            },
+        );
     }
 
     /// The standard error of a node's 4-bit estimate, if its distance is about `distance`.
     #[inline(always)]
     pub fn error(&self, query: &Query, node: Node, distance: f32) -> f32 {
         CODE_ERROR * self.factors(node).code_scale * query.reach(distance) + query.rounding()
-    }
-
-    /// The standard error that [`Self::estimate`] assumes, which holds at any distance.
-    #[inline(always)]
-    pub fn widest_error(&self, query: &Query, node: Node) -> f32 {
-        CODE_ERROR * self.factors(node).code_scale * query.norm
-    }
-
-    /// Keeps the nodes whose sign estimate, less `errors` standard errors, is under `limit`.
-    #[inline(always)]
-    pub fn gate(
-        &self,
-        kernel: impl Kernel,
-        query: &Query,
-        errors: f32,
-        limit: f32,
-        nodes: &[Node],
-        kept: &mut Vec<Node>,
-    ) {
-        let shift = errors * SIGN_ERROR * query.reach(limit) - query.sign_step * query.sign_total;
-        let (step, limit) = (2.0 * query.sign_step, limit - query.offset);
-        kept.clear();
-        for first in (0..nodes.len()).step_by(SIGN_BATCH) {
-            let mut heads: [&[u8]; SIGN_BATCH] = [&[]; SIGN_BATCH];
-            let (mut squares, mut scales) = ([0.0; SIGN_BATCH], [0.0; SIGN_BATCH]);
-            for lane in 0..SIGN_BATCH {
-                heads[lane] = self.heads.row(nodes[(first + lane).min(nodes.len() - 1)]);
-                let factors = self.factors_in(heads[lane]);
-                (squares[lane], scales[lane]) = (factors.half_square, factors.sign_scale);
-            }
-            let sums = kernel.sign_sums(&query.tables, &heads);
-            let mut passed = 0_u32;
-            for lane in 0..SIGN_BATCH {
-                let product = scales[lane] * (f32::from(sums[lane]) * step + shift);
-                passed |= u32::from(query.square_weight * squares[lane] - product < limit) << lane;
-            }
-            passed &= (1 << (nodes.len() - first).min(SIGN_BATCH)) - 1;
-            while passed != 0 {
-                let node = nodes[first + passed.trailing_zeros() as usize];
-                self.nibbles.prefetch(node);
-                kept.push(node);
-                passed &= passed - 1;
-            }
-        }
     }
 
     /// The share of the nodes' squared norms that moving the centre to their mean would remove.
@@ -279,6 +295,38 @@ impl Codes {
         sums.iter().map(|sum| sum * sum).sum::<f64>()
             / (nodes.len() as f64 * squares).max(f64::MIN_POSITIVE)
     }
+}
+
+#[inline(always)]
+fn factors_in(head: &[u8]) -> Factors {
+    bytemuck::cast(
+        *head.last_chunk::<{ size_of::<Factors>() }>().expect("a head ends in its factors"),
+    )
+}
+
+/// Appends a score for each node, computing `N` at a time.
+#[inline(always)]
+fn in_batches<const N: usize>(
+    nodes: &[Node],
+    out: &mut Vec<f32>,
+    score: impl Fn([Node; N]) -> [f32; N],
+) {
+    let (whole, rest) = nodes.as_chunks::<N>();
+    let mut last = [0; N];
+    if let Some(top) = rest.len().checked_sub(1) {
+        for (lane, node) in last.iter_mut().enumerate() {
+            *node = rest[lane.min(top)];
+        }
+    }
+    let (batches, length) = (nodes.len().div_ceil(N), out.len() + nodes.len());
+    out.reserve(batches * N);
+    for (batch, out) in
+        out.spare_capacity_mut().as_chunks_mut::<N>().0[..batches].iter_mut().enumerate()
+    {
+        *out = score(*whole.get(batch).unwrap_or(&last)).map(std::mem::MaybeUninit::new);
+    }
+    // SAFETY: the batches have written at least one score for each node.
+    unsafe { out.set_len(length) };
 }
 
 /// A quotient that is zero where the vector behind it is.

@@ -2,6 +2,7 @@
 
 use super::{Codes, Placed, ratio, round};
 use crate::kernels::{BLOCK, Kernel, SignTables, compiled};
+use crate::metric::Vector;
 use crate::{Metric, Node};
 
 /// Against sign codes, a coordinate is rounded to this many steps either side of zero.
@@ -29,7 +30,7 @@ static AGREEMENT: [[[u8; 16]; 32]; 4] = {
 pub struct Query {
     pub(super) offset: f32,
     pub(super) square_weight: f32,
-    pub(super) norm: f32,
+    pub norm: f32,
     pub(super) values: Vec<[i8; BLOCK]>,
     pub(super) step: f32,
     pub(super) sum: f32,
@@ -42,34 +43,56 @@ pub struct Query {
 }
 
 impl Query {
-    /// Becomes `vector`, to be compared with 4-bit codes under `metric`.
-    pub fn encode(&mut self, kernel: impl Kernel, codes: &Codes, metric: Metric, vector: &[f32]) {
+    /// Becomes `vector`, to be compared with 4-bit codes.
+    pub fn encode(&mut self, kernel: impl Kernel, codes: &Codes, vector: Vector) {
         compiled!(kernel, {
-            let centred = metric != Metric::InnerProduct;
+            // The inner product ranks the same for a query of any length, so that is not centred.
+            let centred = codes.frame.metric != Metric::InnerProduct;
             let lift = codes.frame.place(kernel, vector, centred, &mut self.placed);
-            let placed = &self.placed.values;
-            let square = kernel.dot(placed, placed);
-            self.offset = if centred { square / 2.0 } else { 1.0 - lift };
-            self.square_weight = f32::from(centred);
-            self.floor = if metric == Metric::SquaredL2 { 1e-30 } else { 1.0 };
-            let largest =
-                f32::from_bits(placed.iter().fold(0, |top, value| top.max(value.abs().to_bits())));
-            self.norm = square.sqrt().max(largest);
-            self.step = largest / 127.0;
-            let per_step = ratio(1.0, self.step);
-            self.values.resize(codes.frame.blocks, [0; BLOCK]);
-            for (value, placed) in self.values.as_flattened_mut().iter_mut().zip(placed) {
-                *value = round(placed * per_step, -127.0, 127.0) as i8;
-            }
-            self.add_up();
+            self.quantise(kernel, codes, lift);
         })
+    }
+
+    /// As `encode`, for a node of which there is only the code.
+    pub fn encode_code(&mut self, kernel: impl Kernel, codes: &Codes, node: Node) {
+        self.decode(codes, node);
+        let frame = &codes.frame;
+        if frame.metric == Metric::InnerProduct {
+            let values = self.values.as_flattened().iter().zip(&frame.rotated_centre);
+            self.placed.values =
+                values.map(|(&value, centre)| f32::from(value) * self.step + centre).collect();
+            self.quantise(kernel, codes, codes.factors(node).lift + frame.centre_square);
+        }
+    }
+
+    #[inline(always)]
+    fn quantise(&mut self, kernel: impl Kernel, codes: &Codes, lift: f32) {
+        let (placed, metric) = (&self.placed.values, codes.frame.metric);
+        let square = kernel.dot(placed, placed);
+        (self.offset, self.square_weight) =
+            if metric == Metric::InnerProduct { (1.0 - lift, 0.0) } else { (square / 2.0, 1.0) };
+        self.floor = if metric == Metric::SquaredL2 { 1e-30 } else { 1.0 };
+        let largest =
+            f32::from_bits(placed.iter().fold(0, |top, value| top.max(value.abs().to_bits())));
+        self.norm = square.sqrt().max(largest);
+        self.step = largest / 127.0;
+        let per_step = ratio(1.0, self.step);
+        self.values.resize(codes.frame.blocks, [0; BLOCK]);
+        for (values, placed) in self.values.iter_mut().zip(placed.as_chunks::<BLOCK>().0) {
+            let mut rounded = [0; BLOCK];
+            for (rounded, placed) in rounded.iter_mut().zip(placed) {
+                *rounded = round(placed * per_step, -127.0, 127.0);
+            }
+            *values = kernel.narrow(&rounded);
+        }
+        self.add_up();
     }
 
     /// Becomes what a node's 4-bit code stands for, to be compared by Euclidean distance.
     #[inline(always)]
     pub fn decode(&mut self, codes: &Codes, node: Node) {
         let factors = codes.factors(node);
-        (self.offset, self.square_weight) = (factors.half_square, 1.0);
+        (self.offset, self.square_weight, self.floor) = (factors.half_square, 1.0, 0.0);
         (self.norm, self.step) = ((2.0 * factors.half_square).sqrt(), factors.code_scale / 2.0);
         self.values.resize(codes.frame.blocks, [0; BLOCK]);
         for (values, code) in
@@ -90,20 +113,21 @@ impl Query {
             let deviation = self.norm / ((self.values.len() * BLOCK) as f32).sqrt();
             self.sign_step = deviation / SIGN_LEVELS_PER_DEVIATION;
             let (per_step, most) = (ratio(self.step, self.sign_step), SIGN_LEVELS as f32);
-            self.tables.clear();
+            // The last tables of an odd number of blocks must stay half zero.
+            self.tables.truncate(self.values.len() / 2);
             self.tables.resize(self.values.len().div_ceil(2), SignTables::default());
             let mut total = 0;
             for (block, values) in self.values.iter().enumerate() {
-                let mut levels = [0_u8; BLOCK];
+                let mut levels = [0; BLOCK];
                 for (level, &value) in levels.iter_mut().zip(values) {
                     let rounded = round(f32::from(value) * per_step, -most, most);
                     total += rounded.abs();
-                    *level = (rounded + SIGN_LEVELS as i32) as u8;
+                    *level = rounded + SIGN_LEVELS as i32;
                 }
                 let tables = self.tables[block / 2].as_flattened_mut();
                 for (halves, levels) in tables.iter_mut().zip(levels.as_chunks::<4>().0) {
                     let [a, b, c, d] =
-                        [0, 1, 2, 3].map(|bit| &AGREEMENT[bit][usize::from(levels[bit] & 31)]);
+                        [0, 1, 2, 3].map(|bit| &AGREEMENT[bit][levels[bit] as usize % 32]);
                     let mut table = [0; 16];
                     for nibble in 0..16 {
                         table[nibble] = a[nibble] + b[nibble] + c[nibble] + d[nibble];
