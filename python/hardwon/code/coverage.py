@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
+from hardwon.code.facts import Node
 from hardwon.code.network import Network
 from hardwon.code.paths import Paths
 from hardwon.code.results import Gap
@@ -29,7 +30,7 @@ def attach(
         if path := match(name):
             for line, hits in lines.items():
                 measured[path][line] = measured[path].get(line, 0) + hits
-    test_id = _TestNames(network)
+    test_id = _TestNames(network.tests if tests else ())
     covers: dict[str, set[str]] = defaultdict(set)
     for test, entered in tests.items():
         for name, numbers in entered.items():
@@ -69,9 +70,9 @@ def by_function(network: Network, files: Mapping[str, Mapping[int, int]]) -> lis
 class _TestNames:
     """Reports call one test `tests/test_a.py::T::test_b[1]|run` or `test_a.T.test_b`."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, tests: Iterable[Node]) -> None:
         self._ids: dict[str, set[str]] = defaultdict(set)
-        for test in network.tests:
+        for test in tests:
             module = test.path.rpartition(".")[0]
             for ending in _endings(f"{module}::{test.name}"):
                 self._ids[ending].add(test.id)
