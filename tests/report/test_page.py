@@ -2,7 +2,7 @@
 
 import pytest
 
-from benches.report import WORK, simulate
+from benches.report import simulate
 from hardwon import report
 from hardwon.feedback import Case
 
@@ -52,10 +52,10 @@ def test_every_section_shows_what_was_learned(mem, clock, tmp_path, visit):
     for section in ("success", "q-learning", "routing", "tests", "swarm", "healing"):
         assert page.locator(f"#{section} svg").first.bounding_box()["height"] > 150
     assert "144 outcomes of tasks with a recall" in text(page, "#success")
-    for side, column in (("best", 1), ("worst", 2)):
+    for side, [pattern] in zip(("best", "worst"), mem.bank.extremes(1), strict=True):
         first = page.locator(f"#{side} article").first
-        [work] = [work for work in WORK if work[column] == first.locator("b").inner_text()]
-        assert work[0] in first.locator("table").inner_text()
+        assert first.locator("b").inner_text() == pattern.strategy
+        assert mem.bank.outcomes(pattern.id)[0].task in first.locator("table").inner_text()
     assert "corridor, expected-sarsa" in text(page, "#q-learning table")
     assert "followed 144 times" in text(page, "#routing")
     assert "test_case_0" in text(page, "#tests table")
