@@ -6,6 +6,7 @@ import pytest
 import hardwon
 from hardwon import errors
 from hardwon.db import schema
+from hardwon.parts import PART_OF_FOLDER
 from tests.conftest import WordEmbedder
 from tests.durability.rig import Hashed, names, problems, sql
 from tests.store import sample
@@ -50,9 +51,10 @@ def test_every_part_moves_to_the_new_model(mem, path, tmp_path, clock):
     # A log's vector may stay: it is tagged, and made again if it is ever used.
     logs = {"bank_recalls", "routing_decisions"}
     for table in schema.tables(db).values():
-        if "vector" in table.types and table.name not in logs:
+        has_vectors = table.types.keys() & {"vector", "vectors"}
+        if has_vectors and table.folder in PART_OF_FOLDER and table.name not in logs:
             [tag] = table.types.keys() & {"model", "embedder"}
-            query = f"SELECT DISTINCT {tag} FROM {table.name} WHERE vector IS NOT NULL"
+            query = f"SELECT DISTINCT {tag} FROM {table.name} WHERE {tag} IS NOT NULL"
             assert db.column(query) == ["wider"]
     with hardwon.open(path, new, clock=clock) as again:
         assert again.bank.recall("speed up a query").matches[0].pattern.id == "index"
