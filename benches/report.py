@@ -114,7 +114,7 @@ def _learn_corridor(mem: hardwon.Memory, rng: random.Random, episodes: int) -> N
 
 
 def _run_swarm(mem: hardwon.Memory, clock: Clock, agents: int) -> None:
-    """Healing mends a chain that keeps losing links. Then a pair of latecomers hangs on by one link."""
+    """Healing mends a chain that loses links. Then two latecomers hang on by one link."""
     swarm, names = mem.swarm, [f"worker-{n}" for n in range(agents)]
     swarm.configure(timeout=1e6)
     with mem.transaction():
