@@ -70,9 +70,8 @@ def main() -> None:
         ]
     method = (
         f"Milliseconds of {options.clock} time on {'one core' if cores else 'all cores'}, "
-        "by engine and rows. The peak is the process's at the largest size, for each engine. Written in "
-        f"{time.perf_counter() - started:.0f} s by `python -m benches.operations`, whose "
-        "[method](timings.md) has a page of its own."
+        "by engine and rows. The peak is the process's at the largest size, for each engine. "
+        f"The run took {time.perf_counter() - started:.0f} s. The method is in docs/timings.md."
     )
     text = markdown(results, method, (options.only, options.interfaces) == (AREAS, INTERFACES))
     if options.output:

@@ -89,6 +89,9 @@ def bank(s: Scene) -> Operations:
     yield Op("bank.retire", bank.retire, "bank retire {x}", prepare=spare)
     yield Op("bank.restore", bank.restore, "bank restore {x}", prepare=retired)
     yield Op("bank.delete", bank.delete, "bank delete {x}", prepare=spare)
+    yield Op("bank.outcomes", bank.outcomes, "bank outcomes {x}", prepare=s.id)
+    yield Op("bank.rewards", lambda _: bank.rewards())
+    yield Op("bank.extremes", lambda _: bank.extremes(), job="rows")
     yield Op("bank.stats", lambda _: bank.stats(), "bank stats", job="rows")
     yield Op("bank.status", lambda _: bank.status(), job="rows")
 
@@ -148,6 +151,7 @@ def experiences(s: Scene) -> Operations:
         "experience delete {x}",
         prepare=lambda: part.record(s.inputs.text()).id,
     )
+    yield Op("experiences.rewards", lambda _: part.rewards(), job="rows")
     yield Op("experiences.status", lambda _: part.status(), "experience stats", job="rows")
 
 

@@ -121,7 +121,6 @@ def collection(s: Scene) -> Operations:
         "collection drop {x} --yes",
         prepare=spare_collection,
     )
-    yield Op("collection.optimize", lambda _: notes.optimize(), job="once")
 
 
 def fill_keys(s: Scene) -> Operations:
@@ -242,6 +241,7 @@ def upkeep(s: Scene) -> Operations:
         prepare=with_records,
         job="once",
     )
+    yield Op("collection.optimize", lambda _: mem.collection("notes").optimize(), job="once")
     yield Op("memory.compact", lambda _: mem.compact(), "compact", job="once")
     yield Op(
         "memory.reembed",
