@@ -34,7 +34,8 @@ def section(context: click.Context) -> str:
     command = context.command
     depth = context.command_path.count(" ") + 1
     help_text = inspect.cleandoc(command.help or "").replace("\b\n", "")
-    records = filter(None, (option.get_help_record(context) for option in command.params))
+    given = [option for option in command.params if isinstance(option, click.Option)]
+    records = filter(None, (option.get_help_record(context) for option in given))
     options = [(name, text) for name, text in records if name.split()[0] not in _SHARED_OPTIONS]
     formatter = click.HelpFormatter(width=100)
     formatter.write_usage(context.command_path, " ".join(command.collect_usage_pieces(context)), "")

@@ -6,13 +6,15 @@ import pytest
 
 from hardwon.recovery.playbook import read_playbook
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "github"
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples" / "github"
+WORKFLOWS = sorted([*EXAMPLES.glob("*.yml"), *ROOT.glob(".github/workflows/*.yml")])
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-@pytest.mark.parametrize("name", ["tests.yml", "heal.yml"])
-def test_the_workflows_pass_actionlint(name):
-    done = subprocess.run(["actionlint", EXAMPLES / name], capture_output=True, text=True)
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.name)
+def test_the_workflows_pass_actionlint(path):
+    done = subprocess.run(["actionlint", path], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 
