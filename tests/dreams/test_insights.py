@@ -187,3 +187,12 @@ def test_commands(cli):
     assert cli("dream", "dismiss", insight["id"]).exit_code == 1
     assert cli("dream", "undo", insight["id"]).stdout == "Undid 1.\n"
     assert "manual" in cli("dream", "history").stdout
+
+
+def test_long_tasks_are_compared_and_a_deletion_during_a_cycle_is_survived(mem):
+    long = " ".join(f"migrate table{n} to the new cluster" for n in range(150))
+    twins = mem.bank.add_many([{"task": long, "strategy": "copy, then switch"}] * 2)
+    doomed = mem.bank.add_many([{"task": "rotate the keys", "strategy": "overlap them"}] * 2)
+    cycle = mem.dreams.run(progress=lambda *_: mem.bank.delete(doomed[0].id))
+    [insight] = cycle.insights
+    assert {each.id for each in insight.evidence} == {each.id for each in twins}

@@ -17,7 +17,8 @@ from hardwon.experiences import Experiences
 from hardwon.parts import Context
 
 FIRST_BATCH = 64
-LARGEST_BATCH = 2048
+LARGEST_BATCH = 256
+"""Links that live long set off full garbage collections, whose cost grows with the bank."""
 
 
 class Dreamt(NamedTuple):

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from hardwon.collections import Collection
 from hardwon.dreams.concepts import PATTERN, Concept
+from hardwon.dreams.neighbours import Neighbours
 from hardwon.dreams.wording import cosine
 
 NEIGHBOURS = 16
@@ -29,13 +28,13 @@ class Graph:
     ) -> None:
         self.concepts = concepts
         self.links = 0
-        self._indexes = indexes
-        self._by_id: dict[str, dict[str, Concept]] = {source: {} for source in indexes}
+        by_id: dict[str, dict[str, Concept]] = {source: {} for source in indexes}
         for concept in concepts.values():
-            self._by_id[concept.source][concept.id] = concept
+            by_id[concept.source][concept.id] = concept
+        self._sources = {source: Neighbours(indexes[source], by_id[source]) for source in indexes}
         self._similar: dict[str, Links] = {}
         self.co_used: dict[str, Links] = {}
-        patterns = self._by_id[PATTERN]
+        patterns = by_id[PATTERN]
         for (one, other), times in used_together.items():
             if times > 1 and one in patterns and other in patterns:
                 self.links += 1
@@ -48,21 +47,12 @@ class Graph:
     def link(self, batch: Sequence[Concept]) -> None:
         """Find the neighbours of many concepts at once, and forget those of the last batch."""
         self._similar = {concept.key: [] for concept in batch}
-        for source in self._indexes:
-            ours = [concept for concept in batch if concept.source == source]
-            ours, vectors = self._vectors(source, ours)
-            for target, known in self._by_id.items():
-                if not (ours and known):
-                    continue
-                found = self._indexes[target].search_many(vectors, NEIGHBOURS + 1)
-                for concept, hits in zip(ours, found, strict=True):
-                    self._similar[concept.key] += [
-                        (other, hit.score)
-                        for hit in hits
-                        if hit.score >= LEAST_SIMILARITY
-                        and (other := known.get(hit.id))
-                        and other is not concept
-                    ]
+        for name, source in self._sources.items():
+            ours = source.vectors([concept for concept in batch if concept.source == name])
+            for target in self._sources.values():
+                found = target.near([each for _, each in ours], NEIGHBOURS + 1, LEAST_SIMILARITY)
+                for (concept, _), near in zip(ours, found, strict=True):
+                    self._similar[concept.key] += [link for link in near if link[0] is not concept]
         self.links += sum(map(len, self._similar.values()))
 
     def similar(self, concept: Concept) -> Links:
@@ -70,8 +60,8 @@ class Graph:
         return self._similar[concept.key]
 
     def similarity(self, one: Concept, other: Concept) -> float:
-        found, vectors = self._vectors(one.source, [one, other])
-        return cosine(vectors[0], vectors[1]) if len(found) == 2 else 0.0
+        found = self._sources[one.source].vectors([one, other])
+        return cosine(found[0][1], found[1][1]) if len(found) == 2 else 0.0
 
     def spread(self, seed: Concept) -> dict[str, float]:
         """The activation that reaches each concept from `seed`. Several paths add up."""
@@ -100,11 +90,3 @@ class Graph:
         for other, similarity in self.similar(concept):
             # Like outcomes bind more tightly than unlike ones.
             yield other, min(similarity, 1.0) * (1.0 if other.works == concept.works else 0.5)
-
-    def _vectors(self, source: str, concepts: list[Concept]) -> tuple[list[Concept], np.ndarray]:
-        """Leaves out what another writer has removed since the cycle began."""
-        index = self._indexes[source]
-        with index._db.read():
-            records = index.get([concept.id for concept in concepts])
-            present = [each for each, record in zip(concepts, records, strict=True) if record]
-            return present, index.vectors([concept.id for concept in present])

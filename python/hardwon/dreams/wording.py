@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ _NEGATING_PREFIXES = ("un", "dis", "de", "non", "non-", "in", "im", "no-")
 _FILLER = re.compile(r"an?|the|please|just|then|always|do|should|must|use|using|with|via|by|its?")
 
 
+@lru_cache(2**14)
 def _stem(word: str) -> str:
     return re.sub(r"(?<=[a-z]{3})(?:ing|ed|es|e|s)$", "", word) if word.isalpha() else word
 
