@@ -182,11 +182,15 @@ class Memory:
         """Read an export, an earlier tool's store, or records as JSON Lines, CSV or .npy.
 
         Records go into `collection`, by default the file's name. Their options are `id_field`,
-        `text_field`, `vector_field`, `vectors` (a .npy file), `metric` and `encoding`.
+        `text_field`, `vector_field`, `vectors` (a .npy file), `metric`, `encoding`, and
+        `overwrite`, which lets them replace other records that have their ids.
         """
         from hardwon.transfer.importing import import_file
 
-        return import_file(self._context, self._parts(), path, collection, options, progress)
+        def parts_of(context: Context) -> dict[str, Part]:
+            return (self if context is self._context else Memory(context))._parts()
+
+        return import_file(self._context, parts_of, path, collection, options, progress)
 
     @property
     def collections(self) -> Collections:

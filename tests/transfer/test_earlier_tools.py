@@ -6,7 +6,9 @@ import apsw
 import numpy as np
 import pytest
 
+import hardwon
 from hardwon import errors
+from tests.conftest import WordEmbedder
 from tests.durability.rig import contents, problems, sql
 
 NOON = "2026-03-01 12:00:00"
@@ -214,6 +216,52 @@ def test_agentic_qe_memory_db(mem, source, clock):
     assert mem.qlearner("tester/sarsa").value("small", "unit") == -0.5
     [run] = mem.feedback.runs()
     assert (run.passed, run.failed, run.at) == (1, 1, NOON_SECONDS)
+
+
+def test_a_failure_late_in_an_import_leaves_nothing(mem, source, monkeypatch):
+    def fail(*_):
+        raise errors.StorageError("the disk is full")
+
+    file = source(
+        kv_store=[{"key": "k", "value": "1"}],
+        qe_patterns=[{"id": "p", "name": "Freeze time"}],
+        routing_outcomes=[
+            {"id": "r", "task_json": {"description": "test"}, "used_agent": "coder", "success": 1}
+        ],
+    )
+    empty = mem.status()["parts"]
+    with monkeypatch.context() as patch, pytest.raises(errors.StorageError, match="full"):
+        patch.setattr(mem.router, "record", fail)
+        mem.import_file(file)
+    assert mem.status()["parts"] == empty and not mem.bank.recall("Freeze time").matches
+    assert mem.import_file(file).added == {"keys": 1, "patterns": 1, "routing outcomes": 1}
+
+
+def test_an_interrupted_import_of_keys_leaves_none(mem, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    file = tmp_path / "memory-store.json"
+    file.write_text(json.dumps({"default": [{"key": "k", "value": 1}]}))
+    with pytest.raises(KeyboardInterrupt):
+        mem.import_file(file, progress=interrupt)
+    assert not mem.kv.list()
+
+
+def test_others_can_write_while_the_model_runs(engine, path, source, monkeypatch):
+    class Writing(WordEmbedder):
+        def __call__(self, texts):
+            other.kv.set("embedded", other.kv.get("embedded", default=0) + len(texts))
+            return super().__call__(texts)
+
+    monkeypatch.setattr("hardwon.embedding.cache.MEMORY_ENTRIES", 2)
+    file = source(
+        qe_patterns=[{"id": n, "name": f"pattern {n}"} for n in range(10)],
+        captured_experiences=[{"id": n, "task": f"task {n}", "success": 1} for n in range(10)],
+    )
+    with hardwon.open(path, timeout=0) as other, hardwon.open(path, Writing()) as mem:
+        assert mem.import_file(file).added == {"patterns": 10, "experiences": 10}
+        assert other.kv.get("embedded") == 20
 
 
 def test_other_and_damaged_databases_are_refused(mem, tmp_path):

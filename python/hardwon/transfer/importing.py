@@ -1,10 +1,10 @@
 """Tells the formats apart by what a file holds, and hands it to their reader."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -15,6 +15,7 @@ from hardwon.parts import Context, Part
 from hardwon.transfer import exporting, readers
 from hardwon.transfer.earlier import agentic_qe, claude_flow
 from hardwon.transfer.earlier.intake import Intake
+from hardwon.transfer.earlier.rehearsal import rehearsed
 from hardwon.transfer.loading import Options, load_records
 from hardwon.transfer.restoring import Restore
 from hardwon.transfer.sheets import Sheet
@@ -22,13 +23,15 @@ from hardwon.transfer.source import Source
 from hardwon.transfer.tally import Imported, Tally
 from hardwon.values import from_json
 
+PartsOf: TypeAlias = Callable[[Context], Mapping[str, Part]]
+
 _NPY_MAGIC = b"\x93NUMPY"
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
 def import_file(
     context: Context,
-    parts: Mapping[str, Part],
+    parts_of: PartsOf,
     path: object,
     collection: str | None,
     given: dict[str, Any],
@@ -46,7 +49,7 @@ def import_file(
             raise InputError(f"{file} is the store itself")
         if file.exists() and not file.is_file():
             raise InputError(f"{file} is not a regular file, which an import reads more than once")
-        run = _Import(context, parts, Source(file, options.encoding), options, progress)
+        run = _Import(context, parts_of, Source(file, options.encoding), options, progress)
         format = run.read()
     return run.tally.result(format)
 
@@ -57,14 +60,14 @@ class _Import:
     def __init__(
         self,
         context: Context,
-        parts: Mapping[str, Part],
+        parts_of: PartsOf,
         source: Source,
         options: Options,
         progress: Progress | None,
     ) -> None:
         self.tally = Tally()
         self._context = context
-        self._parts = parts
+        self._parts_of = parts_of
         self._source = source
         self._options = options
         self._progress = progress
@@ -101,7 +104,10 @@ class _Import:
             return self._records("JSON Lines", readers.json_lines(self._source))
         document = self._source.document()
         if claude_flow.is_memory_store(document):
-            claude_flow.read_memory_store(document, self._intake())
+            self._refuse_options()
+            with self._context.db.write():
+                intake = self._intake(self._context, self.tally, self._progress)
+                claude_flow.read_memory_store(document, intake)
             return "claude-flow's memory-store.json"
         return self._records("JSON", readers.json_items(document))
 
@@ -110,10 +116,10 @@ class _Import:
             if db.is_store:
                 return self._store(db.copy)
             if agentic_qe.recognises(db):
-                agentic_qe.read(db, self._intake())
+                self._earlier_store(db, agentic_qe.read)
                 return "agentic-qe's memory.db"
             if claude_flow.recognises(db):
-                claude_flow.read(db, self._intake())
+                self._earlier_store(db, claude_flow.read)
                 return "claude-flow's memory.db"
         raise FormatError(
             f"{self._source.path} is a database of a program that Hardwon cannot read"
@@ -129,19 +135,30 @@ class _Import:
 
     def _export(self, source: Source) -> str:
         self._refuse_options()
-        Restore(self._context, source, self.tally).run(self._parts, self._progress)
+        Restore(self._context, source, self.tally).run(
+            self._parts_of(self._context), self._progress
+        )
         return "a Hardwon export"
 
     def _records(self, format: str, rows: readers.Reader | None) -> str:
         load_records(self._context, self._source, rows, self._options, self.tally, self._progress)
         return format
 
-    def _intake(self) -> Intake:
+    def _earlier_store(
+        self, db: foreign.Foreign, read: Callable[[foreign.Foreign, Intake], None]
+    ) -> None:
+        def rehearse(scratch: Context) -> None:
+            read(db, self._intake(scratch, Tally(), self._progress))
+
         self._refuse_options()
-        return Intake(self._context, self._parts, self.tally, self._progress)
+        with rehearsed(self._context, rehearse):
+            read(db, self._intake(self._context, self.tally, None))
+
+    def _intake(self, context: Context, tally: Tally, progress: Progress | None) -> Intake:
+        return Intake(context, self._parts_of(context), tally, progress)
 
     def _refuse_options(self) -> None:
         if self._options != Options(encoding=self._options.encoding):
             raise InputError(
-                f"{self._source.path} holds a whole store; a collection and fields are for records"
+                f"{self._source.path} holds a whole store; these options are for records"
             )

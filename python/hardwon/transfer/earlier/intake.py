@@ -62,7 +62,6 @@ class Intake:
             self._done += len(batch)
             if self._progress:
                 self._progress(self._done, 0)
-            self.context.db.give_way()
 
     def keys(self, rows: Iterable[Any], convert: Callable[[Any], Key]) -> None:
         kv, now = self.parts["kv"], self.context.clock()
