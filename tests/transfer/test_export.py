@@ -119,6 +119,16 @@ def test_a_merge_keeps_what_the_store_has(exported, other):
     assert not problems(other)
 
 
+def test_a_key_that_has_expired_does_not_keep_a_live_one_out(mem, other, tmp_path, clock):
+    mem.kv.set("token", "live")
+    mem.export(tmp_path / "export.JSONL.GZ")
+    assert (tmp_path / "export.JSONL.GZ").read_bytes().startswith(b"\x1f\x8b")
+    other.kv.set("token", "stale", ttl=1)
+    clock.advance(2)
+    other.import_file(tmp_path / "export.JSONL.GZ")
+    assert other.kv.get("token") == "live"
+
+
 def test_a_store_with_another_model_embeds_the_texts_again(exported, tmp_path, clock):
     with hardwon.open(tmp_path / "wider.db", WordEmbedder("wider", 96), clock=clock) as wider:
         assert "embedded again" in wider.import_file(exported).notes[0]

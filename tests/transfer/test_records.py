@@ -41,6 +41,9 @@ def held(mem, name="notes"):
         ("notes.csv", "sep=;\r\n" + SEMICOLONS),
         ("notes.txt", SEMICOLONS.replace(";", "\t")),
         ("notes.csv", CSV.replace("\n7,", "\nid,text,price,zip,new\n7, ")),
+        ("notes.csv", "Content,,,,\n,,,,\n" + CSV),
+        ("notes.csv", "Text\n" + SEMICOLONS),
+        ("notes.CSV.GZ", gzip.compress(CSV.encode())),
         ("notes.csv.gz", gzip.compress(CSV.encode())),
         ("notes.jsonl", LINES),
         ("notes.json", "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n")),
@@ -64,7 +67,16 @@ def test_another_encoding_is_refused_until_it_is_named(mem, write, encoding):
     assert held(mem) == EXPECTED
 
 
-@pytest.mark.parametrize("cells", [["1.234", "5"], ["01/02/2024", "03/04/2024"], ["12", "about 5"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.234", "5"],
+        ["01/02/2024", "03/04/2024"],
+        ["12", "about 5"],
+        ["3/15/24", "4/1/24"],
+        [".5", ".25"],
+    ],
+)
 def test_doubtful_numbers_stay_text_and_the_import_says_so(mem, write, cells):
     done = mem.import_file(write("notes.csv", f"id;text;n\nb;one;{cells[0]}\na;two;{cells[1]}"))
     assert [metadata["n"] for *_, metadata in held(mem)] == cells
@@ -77,6 +89,7 @@ def test_doubtful_numbers_stay_text_and_the_import_says_so(mem, write, cells):
         (["1.234", "1.234,5"], [1234, 1234.5]),
         (["1,234", "\u22121,234.5"], [1234, -1234.5]),
         (["1e-05", "#N/A"], [1e-5, None]),
+        (['["a", "b"]', "[]"], [["a", "b"], []]),
         (["NA", "EU"], ["NA", "EU"]),
         (["01/02/2024", "15/03/2024"], ["2024-02-01", "2024-03-15"]),
         (["1/2/2024", "3/15/2024"], ["2024-01-02", "2024-03-15"]),
@@ -111,7 +124,7 @@ VECTORS = "".join(json.dumps({"id": id, "vector": [1, 2]}) + "\n" for id in name
         ("n.jsonl", VECTORS + '{"text": "a"}', "line 4201: .*no vector"),
         ("n.json", '[\n{"text": "a"},\n{"text": }]', "line 3"),
         ("n.csv", 'id,text\na,"two\nlines"\nb,one, two', "line 4: .*3 cells"),
-        ("n.csv", 'id,text\na,fine\nb,"never closed\nc,more', "line 3: "),
+        ("n.csv", 'id,text\na,fine\nb,"never closed\nc,more', "line 3: .*must end with"),
         ("n.csv", "id,text\na,fine\n,no id", "line 3: .*'id'"),
         ("n.csv", 'id,vector\na,"[1, 2]"\nb,[1 nan]', "line 3: .*NaN"),
         ("n.csv", "id,body\na,b", "text_field"),
@@ -131,10 +144,42 @@ def test_a_bad_row_is_named_and_nothing_comes_in(mem, words, write, name, conten
 
 
 def test_rows_without_ids_can_be_imported_again(mem, write):
-    file = write("notes.csv", "text,label\nsame,a\nsame,b\nsame,a\n")
+    file = write("notes.csv", f"text,label\nsame,a\n{'long ' * 900},b\nsame,a\n")
     assert mem.import_file(file).passed_over[0].count == 1
     assert "2 of them replaced" in mem.import_file(file).notes[0]
     assert len(mem.collection("notes")) == 2
+
+
+@pytest.mark.parametrize("row", ["1,another,2", "1,mine,3"])
+def test_a_stored_record_is_replaced_only_when_asked(mem, cli, write, tmp_path, row):
+    np.save(tmp_path / "v.npy", np.eye(2))
+    options = ["--vectors", tmp_path / "v.npy"]
+    mem.collection("notes").put("1", "mine", [[0, 1]], {"n": 2})
+    file = write("notes.csv", f"id,text,n\n0,new,1\n{row}\n")
+    refused = cli("import", file, *options)
+    assert refused.exit_code == 1 and "line 3: 'notes' has another record" in refused.output
+    assert held(mem) == [("1", "mine", {"n": 2})]
+    assert "1 of them replaced" in cli("import", file, *options, "--overwrite").output
+    assert cli("import", file, *options).exit_code == 0
+    record = mem.collection("notes").get("1")
+    assert f"1,{record.text},{record.metadata['n']}" == row
+
+
+def test_a_column_alone_keeps_all_its_rows(mem, write):
+    mem.import_file(write("notes.csv", 'text\nfirst\ndocument\n"one, content, two"\n'))
+    assert {text for _, text, _ in held(mem)} == {"first", "document", "one, content, two"}
+
+
+def test_a_row_that_lacks_cells_is_named(mem, write):
+    done = mem.import_file(write("notes.csv", "id,text,n\n1,whole,3\n2,cut sho"))
+    assert done.notes[0].startswith("Line 3 is the first with fewer cells")
+
+
+def test_a_mistyped_text_field_does_not_leave_vectors_without_texts(mem, write):
+    file = write("notes.jsonl", '{"body": "a", "vector": [1, 2]}')
+    with pytest.raises(errors.InputError, match="'bdy'"):
+        mem.import_file(file, text_field="bdy")
+    assert not list(mem.collections)
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "<f2"])
@@ -145,7 +190,7 @@ def test_npy_rows_are_named_by_number(mem, tmp_path, dtype):
         mem.import_file(tmp_path / "points.npy", metric="l2sq", progress=lambda *n: seen.append(n))
     assert np.array_equal(mem.collection("points").vectors(names(50)), vectors) and seen
     np.save(tmp_path / "more.npy", random_vectors(5, seed=1))
-    with pytest.raises(errors.MismatchError, match="row numbers"):
+    with pytest.raises(errors.MismatchError, match=r"row 0: .*overwrite"):
         mem.import_file(tmp_path / "more.npy", "points")
 
 

@@ -13,7 +13,7 @@ Form: TypeAlias = Callable[[str], Any]
 """Reads a cell, or raises ValueError."""
 
 _NO_VALUE = frozenset({"n/a", "#n/a", "na", "nan", "null", "none", "-"})
-_LOOKS_LIKE_A_NUMBER = re.compile(r"[-+(\u2212$\u20ac\u00a3]* ?\d[\d.,'\s]*[-%)$\u20ac\u00a3]?")
+_LOOKS_LIKE_A_NUMBER = re.compile(r"[-+(\u2212$\u20ac\u00a3]* ?\.?\d[\d.,'/\s]*[-%)$\u20ac\u00a3]?")
 _DATES = (
     *("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
@@ -69,7 +69,7 @@ def _boolean(cell: str) -> bool:
 
 
 def _object(cell: str) -> Any:
-    if not cell.startswith("{"):
+    if not cell.startswith(("{", "[")):
         raise ValueError
     return from_json(cell)
 

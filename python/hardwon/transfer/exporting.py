@@ -19,6 +19,7 @@ from hardwon.errors import DamagedError
 from hardwon.parts import Context
 from hardwon.transfer import layout
 from hardwon.transfer.layout import CollectionLine, End, Header, Line, RecordLine, RowLine
+from hardwon.transfer.source import is_gzipped
 from hardwon.transfer.tally import Exported, collection_label
 from hardwon.values import from_json
 
@@ -31,7 +32,7 @@ def export(context: Context, path: object, overwrite: bool, progress: Progress |
         db = stack.enter_context(context.db.twin())
         temporary = stack.enter_context(files.replacing(target, db.path, overwrite))
         file: Any = stack.enter_context(open(temporary, "wb"))
-        if target.suffix == ".gz":
+        if is_gzipped(target):
             file = stack.enter_context(gzip.GzipFile("", "wb", 1, file))
         return write(db, context.clock(), file, progress)
 

@@ -16,6 +16,7 @@ from hardwon.parts import Context
 from hardwon.transfer.readers import Reader
 from hardwon.transfer.source import Source
 from hardwon.transfer.tally import Tally, collection_label
+from hardwon.values import from_json
 
 _TEXTS_PER_BATCH = 256
 _VECTORS_PER_BATCH = 4096
@@ -34,6 +35,7 @@ class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     vectors: str | None = None
     metric: str | None = None
     encoding: str = "utf-8"
+    overwrite: bool = False
 
     @property
     def id_names(self) -> tuple[str, ...]:
@@ -106,10 +108,18 @@ def load_records(
             except InputError:
                 file.check(batch, first)
                 raise
-            if rows is None:
-                _refuse_to_overwrite(collection, prepared)
+            # Unrelated files share names and ids, such as data.csv and 1, 2, 3.
+            row = _first_clash(collection, prepared) if before and not options.overwrite else None
+            if row is not None:
+                raise MismatchError(
+                    f"{source.path}, {batch[row].place}: {name!r} has another record with the id "
+                    f"{ids[row]!r}; name a new `collection` (--collection), or replace such "
+                    "records with `overwrite` (--overwrite)"
+                )
             load.write(prepared)
             count += len(batch)
+        if options.text_field and not file.has_texts:
+            raise InputError(f"no record of {source.path} has a field {options.text_field!r}")
     tally.added[collection_label(name)] = count
     if (replaced := count - (len(collection) - before)) > 0:
         tally.notes.append(f"{replaced:,} of them replaced records that had the same ids.")
@@ -119,6 +129,7 @@ class _File:
     def __init__(
         self, source: Source, rows: Reader | None, options: Options, collection: Collection
     ) -> None:
+        self.has_texts = False
         self._source = source
         self._rows = rows or self._numbered_rows
         self._options = options
@@ -184,6 +195,7 @@ class _File:
         if vector is None:
             vector = _array(row.get(roles.vector))
         text, id = row.get(roles.text), row.get(roles.id)
+        self.has_texts |= text is not None
         for given, found in ((options.id_field, roles.id), (options.vector_field, roles.vector)):
             if given and not found:
                 raise InputError(f"it has no field {given!r}, only {_listed(row)}")
@@ -232,12 +244,13 @@ def _matrix(path: str) -> Any:
     return np.atleast_2d(np.asarray(matrix))
 
 
-def _refuse_to_overwrite(collection: Collection, batch: records.Batch) -> None:
-    """Row numbers are no real ids: those of a second file must not replace the first's records."""
-    taken = [row for row, record in enumerate(collection.get(batch.ids)) if record]
-    stored = collection.vectors([batch.ids[row] for row in taken])
-    if taken and not np.array_equal(stored, np.asarray(batch.vectors)[taken]):
-        raise MismatchError(
-            f"{collection.name!r} has other vectors under these row numbers; name a new "
-            "collection, or import a file of ids with `vectors` (--vectors)"
-        )
+def _first_clash(collection: Collection, batch: records.Batch) -> int | None:
+    """The row of a record whose id the collection has for something else."""
+    stored = {row: record for row, record in enumerate(collection.get(batch.ids)) if record}
+    vectors = collection.vectors([record.id for record in stored.values()])
+    for (row, record), vector in zip(stored.items(), vectors, strict=True):
+        if (record.text, record.metadata) != (batch.texts[row], from_json(batch.metadata[row])):
+            return row
+        if not (batch.embedded or np.array_equal(vector, batch.vectors[row])):
+            return row
+    return None

@@ -61,6 +61,7 @@ class Restore:
         with ExitStack() as loads:
             self._check_and_stage(loads, progress)
             with self._db.write():
+                parts["kv"]._trim()  # A key that has expired here must not keep a live one out.
                 self._merge_rows()
                 for arriving in self._arriving:
                     arriving.load.publish()

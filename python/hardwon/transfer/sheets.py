@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ class Sheet:
     def __init__(self, source: Source, options: Options, tally: Tally) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_JSON_BYTES))
         self._source = source
+        self._first_short_line: int | None = None
         self._header_line, self._separator, self._names = self._find_header(options)
         roles = Roles.among(self._names, options)
         self._id = roles.id
@@ -34,6 +36,11 @@ class Sheet:
             for name, cell in cells.items():
                 if name in columns:
                     columns[name].see(cell, line)
+        if self._first_short_line:
+            tally.notes.append(
+                f"Line {self._first_short_line} is the first with fewer cells than the header. "
+                "Check that the file is whole, and that texts of several lines are in quotes."
+            )
         for name, column in columns.items():
             self._readers[name] = column.read
             if column.remark:
@@ -53,23 +60,30 @@ class Sheet:
         wanted = {*options.text_names, *options.vector_names}
         wanted |= set(options.id_names) if options.vectors else set()
         top = list(itertools.islice(self._source.lines(), _LINES_ABOVE_THE_HEADER))
+        found = None
         for number, line in enumerate(top, 1):
             splits = {separator: _split(line, separator) for separator in _SEPARATORS}
             fitting = [one for one, cells in splits.items() if wanted & {*map(folded, cells)}]
-            if fitting:
-                separator = max(fitting, key=lambda one: len(splits[one]))
-                names = [
-                    cell.strip() or f"column {n}" for n, cell in enumerate(splits[separator], 1)
-                ]
-                if twice := [name for name in names if names.count(name) > 1]:
-                    error = InputError(f"two columns are named {twice[0]!r}")
-                    raise self._source.fault(f"line {number}", error)
-                return number, separator, names
-        raise InputError(
-            f"{self._source.path} has no header row with a column named {options.text_names[0]!r} "
-            f"or {options.vector_names[0]!r}; its first line is {top[0].strip()[:200]!r}. "
-            "Name the column of texts with `text_field` (--text-field)"
-        )
+            separator = max(fitting or splits, key=lambda one: len(splits[one]))
+            # One word, such as "Content", may be a title: the next line of several cells decides.
+            has_several = any(cell.strip() for cell in splits[separator][1:])
+            if fitting and (has_several or not found):
+                found = number, separator, splits[separator]
+            if found and has_several:
+                break
+        if not found:
+            raise InputError(
+                f"{self._source.path} has no header row with a column named "
+                f"{options.text_names[0]!r} or {options.vector_names[0]!r}; its first line is "
+                f"{top[0].strip()[:200]!r}. "
+                "Name the column of texts with `text_field` (--text-field)"
+            )
+        number, separator, cells = found
+        names = [cell.strip() or f"column {n}" for n, cell in enumerate(cells, 1)]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            error = InputError(f"two columns are named {twice[0]!r}")
+            raise self._source.fault(f"line {number}", error)
+        return number, separator, names
 
     def _cells(self, progress: Progress | None) -> Iterator[tuple[int, dict[str, str]]]:
         below = itertools.islice(self._source.lines(progress), self._header_line, None)
@@ -84,12 +98,16 @@ class Sheet:
                         f"put quotes around a text that holds {self._separator!r}"
                     )
                 if any(filled) and filled != self._names:
+                    if len(cells) < width:
+                        self._first_short_line = self._first_short_line or line
                     yield (
                         line,
                         {n: cell for n, cell in zip(self._names, filled, strict=False) if cell},
                     )
                 line = self._header_line + reader.line_num + 1
         except csv.Error as error:
+            if "expected" in str(error):
+                error.args = ('a cell that starts with " must end with one, and double any inside',)
             raise self._source.fault(f"line {line}", error) from None
 
 

@@ -21,6 +21,10 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 _ADVICE = "save it as UTF-8, or name its `encoding`, such as cp1252 or utf-16"
 
 
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 @dataclass(frozen=True)
 class Source:
     path: Path
@@ -28,13 +32,13 @@ class Source:
 
     @property
     def plain_name(self) -> Path:
-        return Path(self.path.name.removesuffix(".gz"))
+        return Path(self.path.stem if is_gzipped(self.path) else self.path.name)
 
     def lines(self, progress: Progress | None = None) -> Iterator[str]:
         size, number = self.path.stat().st_size, 0
         try:
             with self.path.open("rb") as raw:
-                stream: Any = gzip.GzipFile(fileobj=raw) if self.path.suffix == ".gz" else raw
+                stream: Any = gzip.GzipFile(fileobj=raw) if is_gzipped(self.path) else raw
                 text = io.TextIOWrapper(stream, self.encoding, "surrogateescape", newline="")
                 while line := text.readline(MAX_LINE_CHARS + 1):
                     number += 1
