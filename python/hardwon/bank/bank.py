@@ -186,7 +186,8 @@ class Bank(Shelf):
             due = {reward: shares(logged.shown, reward)} if earned is None else {}
             for id, value in (earned or {}).items():
                 due.setdefault(value, {})[id] = 1.0
-            credited, now = {}, self._context.clock()
+            credited: dict[str, float] = {}
+            now = self._context.clock()
             for value, portions in due.items():
                 credited |= self._evidence.record(portions, logged.task, value, now)
             self._recalls.answer(recall_id, reward, credited)

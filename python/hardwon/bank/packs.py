@@ -47,7 +47,7 @@ class OutcomeTable:
         )
 
     def of(self, id: str, *, with_texts: bool = True) -> list[Outcome]:
-        texts = dict(self.texts([id])) if with_texts else {}
+        texts: dict[int, str] = dict(self.texts([id])) if with_texts else {}
         outcomes = []
         for _, model, packed, vectors in self.packed([id]):
             tallies, start = list(_TALLY.iter_unpack(packed)), 0
