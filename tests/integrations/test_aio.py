@@ -185,3 +185,63 @@ async def test_an_index_can_be_awaited(engine):
     await index.add([7, 8, 9], np.eye(3))
     assert (await index.search(np.eye(3)[1], 1)).keys.tolist() == [8]
     assert (await index.search(np.eye(3), 1)).keys.tolist() == [[7], [8], [9]]
+
+
+@pytest.mark.parametrize("shape", ["lambda", "object"])
+async def test_any_callback_that_gives_a_coroutine_is_awaited(amem, shape):
+    class Attempt:
+        async def __call__(self, run):
+            run.fail("the branch is protected")
+
+    attempt = Attempt() if shape == "object" else lambda run: Attempt()(run)
+    learned = await amem.task.explore("delete a branch", attempt, n=1)
+    assert [each.error for each in learned.experiences] == ["the branch is protected"]
+
+
+async def test_a_plain_callback_stays_off_the_loop_and_keeps_its_attributes(amem, mem, words):
+    def embed(texts):
+        assert threading.current_thread() is not threading.main_thread()
+        return words(texts)
+
+    embed.name = "renamed"
+    mem.collection("notes").put("a", "red fox")
+    assert (await amem.reembed(embed)).embedder == "renamed"
+
+
+async def test_calls_that_wait_for_their_callbacks_leave_threads_for_others(amem):
+    calls = 50  # More than there are threads.
+    everyone = asyncio.Barrier(calls)
+
+    async def llm(prompt):
+        await everyone.wait()
+        return await amem.kv.get("reply", default="no verdict")
+
+    judging = [amem.task.judge("deploy", ["push"], llm) for _ in range(calls)]
+    assert await asyncio.wait_for(asyncio.gather(*judging), 60) == [None] * calls
+
+
+async def test_a_block_ends_however_often_its_task_is_cancelled(amem):
+    judging, release = threading.Event(), threading.Event()
+    stored = []
+
+    def llm(prompt):
+        judging.set()
+        assert release.wait(60)
+        return "no verdict"
+
+    async def work():
+        try:
+            async with amem.task("deploy", llm=llm) as run:
+                run.step("push")
+        finally:
+            stored.append(run.learned is not None)
+
+    task = asyncio.create_task(work())
+    await asyncio.to_thread(judging.wait)
+    for _ in range(3):
+        task.cancel()
+        await asyncio.sleep(0.01)
+    release.set()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert stored == [True]

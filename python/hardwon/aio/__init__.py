@@ -7,6 +7,7 @@ import contextvars
 import functools
 import inspect
 import os
+import types
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
 from contextlib import ExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -22,6 +23,7 @@ __all__ = ["AsyncMemory", "Handle", "open", "wrap"]
 T = TypeVar("T")
 
 _MOST_THREADS = 32
+_FUNCTIONS = (types.FunctionType, types.MethodType, functools.partial)
 
 
 class _Transaction:
@@ -64,7 +66,7 @@ async def offload(owner: object, work: Callable[[], T], *, finish: bool = False)
 
     With `finish`, a cancelled caller waits for the work to end before it goes on.
     """
-    transaction = await _take_turn(owner)
+    transaction = await _take_turn(owner) if owner in _transactions.get() else None
     if transaction is None:
         return await _pool(os.getpid()).run(work, finish)
     try:
@@ -243,23 +245,34 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _plain(argument: Any, loop: asyncio.AbstractEventLoop) -> Any:
-    """What the ordinary API takes. An `async def` callback runs back on the loop."""
+    """What the ordinary API takes. A coroutine that a callback gives runs back on the loop."""
     if not callable(argument) or isinstance(argument, Handle):
         return _unwrapped(argument)
-    if not inspect.iscoroutinefunction(argument):
+    # Other objects, such as embedders, are more than their call, and go as they are.
+    if not (isinstance(argument, _FUNCTIONS) or inspect.iscoroutinefunction(argument.__call__)):
         return argument
-    callback: Callable[..., Awaitable[Any]] = argument
 
-    async def on_loop(*args: Any, **options: Any) -> Any:
-        return await callback(*args, **options)
+    @functools.wraps(argument)
+    def callback(*args: Any, **options: Any) -> Any:
+        result = argument(*args, **options)
+        if not inspect.isawaitable(result):
+            return result
+        with _pool(os.getpid()).one_more():
+            return asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
 
-    return lambda *a, **k: asyncio.run_coroutine_threadsafe(on_loop(*a, **k), loop).result()
+    return callback
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
 
 
 def _handed_back(owner: object, result: Any) -> Any:
-    return Handle(owner, result) if _reaches_the_store(type(result)) else result
+    kind: type = type(result)
+    return Handle(owner, result) if _reaches_the_store(kind) else result
 
 
+@functools.lru_cache(256)
 def _reaches_the_store(kind: type) -> bool:
     """False for plain data, and for a run: its steps stay in memory until its block ends."""
     markers = ("__struct_fields__", "__dataclass_fields__", "_fields", "__aenter__")

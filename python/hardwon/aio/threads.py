@@ -4,11 +4,18 @@ import asyncio
 import contextvars
 import queue
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+class _Unstoppable(asyncio.Future[T]):
+    """A task that awaits this gets its cancellation only once there is a result."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
 
 
 class Threads:
@@ -21,32 +28,46 @@ class Threads:
         self._counting = threading.Lock()
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    async def run(self, work: Callable[[], T], finish: bool = False) -> T:
+    def run(self, work: Callable[[], T], finish: bool = False) -> asyncio.Future[T]:
         """With `finish`, a cancelled caller waits for the work to end before it goes on."""
-        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[T] = _Unstoppable(loop=loop) if finish else loop.create_future()
         with self._counting:
-            if self._unfinished >= self._started < self._most:
-                threading.Thread(target=self._serve, name="hardwon", daemon=True).start()
-                self._started += 1
+            self._start_for(self._unfinished + 1)
             self._unfinished += 1
         self._jobs.put((work, contextvars.copy_context(), outcome))
-        if not finish:
-            return await outcome
+        return outcome
+
+    @contextmanager
+    def one_more(self) -> Iterator[None]:
+        """For a thread that waits for the loop, where something may wait for a thread in turn."""
         try:
-            return await asyncio.shield(outcome)
-        except asyncio.CancelledError:
-            await asyncio.wait([outcome])
-            raise
+            with self._counting:
+                self._most += 1
+                self._start_for(self._unfinished)
+            yield
+        finally:
+            with self._counting:
+                self._most -= 1
 
     def stop(self) -> None:
         """The threads end once they have done the work that they were given."""
         for _ in range(self._started):
             self._jobs.put(None)
 
+    def _start_for(self, jobs: int) -> None:
+        if self._started < min(jobs, self._most):
+            threading.Thread(target=self._serve, name="hardwon", daemon=True).start()
+            self._started += 1
+
     def _serve(self) -> None:
         while job := self._jobs.get():
             self._do(*job)
             del job  # An idle thread must not keep a store or a result alive.
+            with self._counting:
+                if self._started > self._most:
+                    self._started -= 1
+                    return
 
     def _do(
         self, work: Callable[[], T], context: contextvars.Context, outcome: asyncio.Future[T]
