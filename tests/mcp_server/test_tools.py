@@ -3,6 +3,7 @@ import re
 import pytest
 from mcp import Client
 
+from hardwon import aio
 from hardwon.mcp import build_server
 
 pytestmark = pytest.mark.asyncio
@@ -71,7 +72,8 @@ async def test_whatever_query_finds_can_be_forgotten(server, call, mem):
         hits = (await call(client, "query", text="owl"))["hits"]
         assert len({hit["source"] for hit in hits}) == 4
         for hit in hits:
-            await call(client, "forget", source=hit["source"], id=hit["id"])
+            namespace = hit["metadata"].get("namespace")
+            await call(client, "forget", source=hit["source"], id=hit["id"], namespace=namespace)
         assert (await call(client, "query", text="owl"))["hits"] == []
 
 
@@ -153,7 +155,7 @@ async def test_insights_and_status(server, call, mem):
         ("feedback", {"success": True, "recall_id": "r", "cost": 1}, "needs decision_id"),
         ("query", {"text": "t", "sources": ["web"]}, "this store has kv"),
         ("forget", {"source": "all", "id": "x"}, "source must be kv"),
-        ("forget", {"source": "kv", "id": "x"}, "kv has no 'x'"),
+        ("forget", {"source": "kv", "id": "x", "namespace": "n"}, "kv has no 'x'"),
         ("route", {"task": "t"}, "agent"),
     ],
 )
@@ -169,3 +171,23 @@ async def test_feedback_with_one_wrong_id_counts_nothing(server, call, mem):
     async with server as client:
         await call(client, "feedback", fails=True, decision_id="absent", **report)
         assert (await call(client, "feedback", **report))["counted"] == [report["recall_id"]]
+
+
+async def test_forgetting_a_hit_spares_a_key_of_the_same_name(server, call, mem):
+    mem.kv.set("plan", "ship on Friday")
+    mem.kv.set("plan", "feed the owl", "zoo")
+    async with server as client:
+        (hit,) = (await call(client, "query", text="feed the owl", k=1))["hits"]
+        named = {"source": hit["source"], "id": hit["id"]}
+        assert "namespace" in await call(client, "forget", fails=True, **named)
+        await call(client, "forget", **named, **hit["metadata"])
+    assert (mem.kv.get("plan"), mem.kv.get("plan", "zoo")) == ("ship on Friday", None)
+
+
+async def test_a_tool_joins_the_transaction_of_its_task(mem):
+    with pytest.raises(LookupError):
+        async with aio.wrap(mem).transaction():
+            await build_server(mem).call_tool("set_key", {"key": "k", "value": 1})
+            assert await aio.wrap(mem).kv.get("k") == 1
+            raise LookupError
+    assert mem.kv.get("k") is None

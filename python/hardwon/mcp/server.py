@@ -10,6 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import hardwon
+from hardwon.aio import offload
 from hardwon.mcp.tools import Tools
 from hardwon.memory import Memory
 
@@ -53,7 +54,7 @@ def build_server(memory: Memory) -> MCPServer[Any]:
     for name, hints in _HINTS.items():
         tool = getattr(tools, name)
         server.add_tool(
-            _explaining(tool),
+            _served(tool, memory),
             description=inspect.getdoc(tool),
             annotations=hints,
             structured_output=True,
@@ -61,13 +62,13 @@ def build_server(memory: Memory) -> MCPServer[Any]:
     return server
 
 
-def _explaining(tool: Callable[..., Any]) -> Callable[..., Any]:
-    """Only a `ToolError`'s message is sent to the client."""
+def _served(tool: Callable[..., Any], memory: Memory) -> Callable[..., Any]:
+    """Runs on our threads, which cost less than the SDK's. Only a `ToolError` is explained."""
 
     @functools.wraps(tool)
-    def call(**arguments: Any) -> Any:
+    async def call(**arguments: Any) -> Any:
         try:
-            return tool(**arguments)
+            return await offload(memory, functools.partial(tool, **arguments))
         except hardwon.Error as error:
             raise ToolError(str(error)) from error
 

@@ -163,11 +163,16 @@ class Tools:
             str, Field(description="As in `query`: kv, pattern, experience or collection:NAME.")
         ],
         id: Annotated[str, Field(description="The id, or for kv the key.")],
-        namespace: Annotated[str, Field(description="For kv only.")] = "default",
+        namespace: Annotated[
+            str | None, Field(description="Required for kv. A `query` hit has it in its metadata.")
+        ] = None,
     ) -> results.Forgotten:
         """Erase one thing from memory, for good."""
         memory, (kind, _, name) = self._memory, source.partition(":")
         if source == "kv":
+            # `query` spans namespaces, so a default could erase another key of the same name.
+            if namespace is None:
+                raise InputError("give the key's `namespace`; `set_key` uses 'default' unless told")
             deleted = int(memory.kv.delete(id, namespace))
         elif source == "pattern":
             deleted = memory.bank.delete(id)
