@@ -110,3 +110,12 @@ def test_bad_options_are_named(cli, monkeypatch, tmp_path):
     for token in ("", "short"):
         monkeypatch.setenv("HARDWON_MCP_TOKEN", token)
         assert "at least 16" in cli("mcp", "--http", "--port", 0).stderr
+
+
+def test_the_printed_config_names_folders_in_full(cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([".", "lib"]))
+    monkeypatch.setenv("HARDWON_MODEL_DIR", "model")
+    settings = json.loads(cli("mcp", "--print-config").stdout)["mcpServers"]["hardwon"]["env"]
+    assert settings["PYTHONPATH"].split(os.pathsep) == [str(tmp_path), str(tmp_path / "lib")]
+    assert settings["HARDWON_MODEL_DIR"] == str(tmp_path / "model")

@@ -13,7 +13,8 @@ from hardwon.adapters.extras import needs_extra
 from hardwon.cli.console import Console, with_console
 
 # Clients start a server with a bare environment, so these go into the configuration.
-_SETTINGS = ("HARDWON_EMBEDDER", "HARDWON_MODEL_DIR", "HARDWON_ENGINE", "PYTHONPATH", "HF_HOME")
+_SETTINGS = ("HARDWON_EMBEDDER", "HARDWON_ENGINE")
+_FOLDER_SETTINGS = ("HARDWON_MODEL_DIR", "PYTHONPATH", "HF_HOME")
 _FILE = click.Path(exists=True, dir_okay=False)
 
 
@@ -75,6 +76,10 @@ def _stdio_client(db: str | None) -> dict[str, Any]:
     path = path if path == ":memory:" else os.path.abspath(path)
     client = {"command": sys.executable, "args": ["-m", "hardwon", "mcp", "--db", path]}
     settings = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
+    # They also start it in a folder of their own.
+    for name in filter(os.environ.get, _FOLDER_SETTINGS):
+        folders = map(os.path.expanduser, os.environ[name].split(os.pathsep))
+        settings[name] = os.pathsep.join(map(os.path.abspath, folders))
     return {**client, "env": settings} if settings else client
 
 
