@@ -152,5 +152,7 @@ async def test_async_calls_join_a_transaction(mem, store):
             await store.aadd_documents([Document("green newt", id="new")])
             assert ids(await store.as_retriever(search_type="mmr").ainvoke("newt"))[0] == "new"
             assert ids(await HardwonRetriever(memory=amem).ainvoke("green newt"))[0] == "new"
+            await HardwonVectorStore.afrom_documents([Document("elk", id="elk")], None, memory=amem)
+            assert ids(await store.aget_by_ids(["elk"])) == ["elk"]
             raise LookupError
-    assert await store.aget_by_ids(["new"]) == []
+    assert await store.aget_by_ids(["new", "elk"]) == []

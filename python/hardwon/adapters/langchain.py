@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from hardwon.adapters.extras import needs_extra
-from hardwon.adapters.opening import Adapter, Source
+from hardwon.adapters.opening import Adapter, Source, ordinary
 from hardwon.aio import AsyncMemory, offload
 from hardwon.errors import InputError
 from hardwon.memory import Memory
@@ -66,6 +66,11 @@ class HardwonVectorStore(Adapter, VectorStore):
         store = cls(embedding=embedding, **options)
         store.add_texts(texts, metadatas, ids=ids)
         return store
+
+    @classmethod
+    async def afrom_texts(cls, *args: Any, **options: Any) -> Self:
+        owner = ordinary(options.get("memory"))
+        return await offload(owner, partial(cls.from_texts, *args, **options))
 
     @property
     def embeddings(self) -> Embeddings | None:
@@ -206,7 +211,8 @@ class HardwonRetriever(BaseRetriever):
 
     @property
     def _sync(self) -> Memory:
-        return self.memory.sync if isinstance(self.memory, AsyncMemory) else self.memory
+        memory: Memory = ordinary(self.memory)
+        return memory
 
 
 def _document(hit: Hit) -> Document:

@@ -13,6 +13,11 @@ Source: TypeAlias = Memory | AsyncMemory | str | os.PathLike[str] | None
 """An open store, the path of one, or None for the default path."""
 
 
+def ordinary(source: Source) -> Any:
+    """The store beneath an awaitable one. Any other source stays as it is."""
+    return source.sync if isinstance(source, AsyncMemory) else source
+
+
 class Adapter:
     """Closes the store only if it opened it."""
 
@@ -25,7 +30,7 @@ class Adapter:
                 embeddings = LangChainEmbedder(embeddings)
             self.memory = hardwon.open(source, embeddings)
         elif embeddings is None:
-            self.memory = source.sync if isinstance(source, AsyncMemory) else source
+            self.memory = ordinary(source)
         else:
             raise InputError(
                 "an open store has its embedder already: give a path instead, or open the store "
