@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import hardwon
+
 EXAMPLES = Path(__file__).parents[2] / "examples" / "integrations"
 PRINTS = {
     "with_asyncio": "Index the filtered column 1",
@@ -39,3 +41,20 @@ for name in ("langgraph", "langchain", "openai_agents"):
 """
     )
     assert all(f"hardwon[{one}]" in printed for one in ("mcp", "langgraph", "langchain", "agents"))
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["mcp", "--help"], ["kv", "get", "region"]])
+def test_help_and_reading_a_key_load_no_model(python, path, words, monkeypatch, arguments):
+    with hardwon.open(path, words) as mem:
+        mem.kv.set("region", "eu-west-1")
+        assert mem.query("region")
+    monkeypatch.setenv("HARDWON_DB", str(path))
+    source = """
+import sys
+from hardwon.cli import main
+main(sys.argv[1:], standalone_mode=False)
+print({"onnxruntime", "tokenizers", "huggingface_hub", "numpy", "mcp"} & set(sys.modules))
+"""
+    *shown, loaded = python(source, *arguments).splitlines()
+    assert loaded == "set()"
+    assert ("Usage" if "--help" in arguments else "eu-west-1") in shown[0]
