@@ -1,7 +1,6 @@
 """What the native index promises beyond the contract: recall at defaults, snapshots, threads."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -32,9 +31,9 @@ def build(vectors, metric="l2sq", threads=1):
     return index
 
 
-def recall(index, queries, **options):
-    truth = index.search(queries, 10, exact=True, allow=options.get("allow"))[1]
-    return (index.search(queries, 10, **options)[1] <= truth[:, -1:]).mean()
+def recall(index, queries, k=10, **options):
+    truth = index.search(queries, k, exact=True, allow=options.get("allow"))[1]
+    return (index.search(queries, k, **options)[1] <= truth[:, -1:]).mean()
 
 
 def blobs(random, count, ndim, centres, spread):
@@ -71,7 +70,10 @@ def index(snapshot, vectors):
 @pytest.mark.parametrize("data", DATA)
 def test_default_recall_holds_on_awkward_data(data, metric):
     rows = DATA[data](np.random.default_rng(0), 4200).astype("f4")
-    assert recall(build(rows[200:], metric), rows[:200]) >= 0.98
+    index, two_thirds = build(rows[200:], metric), np.arange(4000) % 3 > 0
+    assert recall(index, rows[:200]) >= 0.98
+    assert recall(index, rows[:200], allow=two_thirds) >= 0.98
+    assert recall(index, rows[:200], k=40) >= 0.98
 
 
 @pytest.mark.parametrize("scale", [1e-15, 1, 1e14])
@@ -180,7 +182,7 @@ def test_a_damaged_snapshot_is_refused(snapshot):
 
 def test_an_interrupted_add_leaves_a_working_index(vectors):
     def interrupt(done, total):
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt
 
     index = native.new_index(48, "l2sq")
     with pytest.raises(KeyboardInterrupt):

@@ -122,7 +122,11 @@ impl Index {
         let depth = (k * self.len()).div_ceil(count.max(1));
         let calibrated = self.ledger.expansion.max(LEAST_EXPANSION);
         let expansion = match search.expansion {
-            0 => calibrated.max(calibrated / 2 + 2 * depth),
+            0 => {
+                let per_hit = (calibrated / CALIBRATED_K).clamp(5, 8);
+                calibrated
+                    .saturating_add(per_hit * k.saturating_sub(CALIBRATED_K) + 3 * (depth - k))
+            }
             given => given.max(k).saturating_add(2 * (depth - k)),
         };
         let thorough = nodes <= THOROUGH_SCAN || calibrated == SCAN_ALWAYS;
