@@ -9,6 +9,7 @@ import pytest
 import hardwon
 from hardwon.db import schema
 from hardwon.feedback import Case
+from hardwon.planning import Action
 from hardwon.swarm.log import Log
 from tests.durability.rig import (
     Hashed,
@@ -121,12 +122,18 @@ def test_replacing_rows_fifty_times_levels_off(engine, path):
 
 
 RETENTION = [
+    "hardwon.bank.evidence.KEPT_TASKS",
     "hardwon.bank.tables.KEPT_RECALLS",
     "hardwon.collections.tables.LOGGED_KEYS",
     "hardwon.dreams.tables.KEPT_CYCLES",
     "hardwon.embedding.cache.STORED_ENTRIES",
+    "hardwon.experiences.tables.KEPT_APPLICATIONS",
     "hardwon.feedback.store.REPORTS",
+    "hardwon.healing.healing._CYCLES_KEPT",
+    "hardwon.planning.tables.KEPT_PLANS",
+    "hardwon.planning.tables.KEPT_RUNS",
     "hardwon.qlearning.store.REPLAY_SLOTS",
+    "hardwon.recovery.recovery._RUNS_KEPT",
     "hardwon.routing.store.DECISIONS",
     "hardwon.routing.store.OUTCOMES_PER_AGENT",
 ]
@@ -142,17 +149,25 @@ def test_over_months_logs_stop_growing_and_users_rows_stay(engine, path, clock, 
         mem.collection("notes").put("kept", "an old note")
         mem.bank.add("an old task", "a strategy that is never used", id="kept")
         mem.experiences.record("an old task", "a strategy", success=True, id="kept")
+        mem.bank.add("the weekly task", "a strategy in use", id="used")
         mem.swarm.register("worker"), mem.swarm.register("peer")
         for week in range(1, 41):
             clock.advance(7 * 86_400)
             task = f"the task of week {week}"
             mem.bank.recall(task)
+            mem.bank.credit(["used"], task, success=True)
+            mem.experiences.applied("kept", True, task=task)
+            mem.feedback.record_coverage(0.8, 0.7)
+            mem.planner.execute({"done": True}, [Action("do", sets={"done": True}, run=id)])
+            mem.recovery.run(["git", "--version"], cwd=path.parent, echo=lambda *_: None)
             mem.feedback.routing(mem.router.route(task, ["coder"]).id, success=True)
             mem.feedback.record_tests([Case("test_a", "passed")])
             mem.qlearner("agent", discover=False).update("state", "action", 0.5)
             mem.swarm.report_failure("worker", "peer")
             mem.collection("notes").put("latest", task)
             mem.dreams.run()
+            mem.swarm.snapshot()
+            mem.healing.cycle()
             db = mem._context.db
             counts[week] = {t: db.value(f"SELECT count(*) FROM {t}") for t in schema.declared()}
         assert counts[40] == counts[20] != counts[5]
