@@ -152,6 +152,9 @@ def test_an_update_keeps_created_at_and_drops_old_vectors(mem):
     assert store.search(("n",), query="blue whale")[0].score < 0.6
     second = store.get(("n",), "k")
     assert second.created_at == first.created_at < second.updated_at
+    for index in (False, None):  # It moves between the two collections.
+        store.put(("n",), "k", {"notes": ["red fox"]}, index)
+        assert [item.created_at for item in store.search(("n",))] == [first.created_at]
 
 
 def test_hybrid_search_and_no_index(mem, words):

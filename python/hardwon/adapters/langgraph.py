@@ -148,18 +148,20 @@ class HardwonStore(Adapter, BaseStore):
     def _write(self, puts: dict[str, PutOp]) -> None:
         ids, now = list(puts), datetime.now(UTC).isoformat()
         collections = (self.collection, self._unindexed)
-        stored = [{one.id: one for one in each.get(ids) if one} for each in collections]
+        # Most stores use one of the two, and the other has no dimension.
+        stored = {one.id: one for each in collections if each.ndim for one in each.get(ids) if one}
         rows: tuple[list[Any], list[Any]] = ([], [])
         for id, op in puts.items():
             if op.value is not None:
-                old = stored[0].get(id) or stored[1].get(id)
+                old = stored.get(id)
                 fields = _metadata(op, old.metadata["created"] if old else now, now)
                 text = self._text(op, fields["value"])
                 rows[0 if text else 1].append((id, text, fields, fields.get("ttl")))
         batches = [_prepared(each, some) for each, some in zip(collections, rows, strict=True)]
         with self.memory.transaction():
             for collection, batch in zip(collections, batches, strict=True):
-                if gone := puts.keys() - set(batch.ids if batch else ()):
+                gone = puts.keys() - set(batch.ids if batch else ())
+                if gone and collection.ndim:
                     collection.delete(gone)
                 if batch:
                     collection.write(batch)
