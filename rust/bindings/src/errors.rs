@@ -5,6 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use hardwon_core::Error;
 use pyo3::{PyErr, PyResult, Python, import_exception};
 
+use crate::fork::Running;
+
 import_exception!(hardwon.errors, DamagedError);
 import_exception!(hardwon.errors, EngineError);
 import_exception!(hardwon.errors, InputError);
@@ -26,7 +28,12 @@ pub fn raise(error: Error) -> PyErr {
 
 /// Runs `work` without the GIL. A panic becomes an `EngineError`.
 pub fn guarded<R: Send>(py: Python<'_>, work: impl FnOnce() -> R + Send) -> PyResult<R> {
-    py.detach(|| catch_unwind(AssertUnwindSafe(work))).map_err(|panic| {
+    let running = Running::start();
+    let run = || {
+        let _running = running;
+        catch_unwind(AssertUnwindSafe(work))
+    };
+    py.detach(run).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
         EngineError::new_err(format!("a bug in the native engine stopped this call: {cause}"))

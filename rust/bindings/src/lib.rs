@@ -2,6 +2,7 @@
 
 mod arrays;
 mod errors;
+mod fork;
 mod index;
 mod qtable;
 mod shared;
