@@ -113,3 +113,10 @@ def test_a_question_finds_what_its_telling_words_find(real_mem):
     real_mem.bank.add("How do I fix the flaky login test", "Wait for the session cookie")
     (hit,) = real_mem.query("which index did we add")
     assert "covering index" in hit.text
+
+
+def test_one_users_session_or_graph_items_stay_out(mem):
+    mem.kv.set("1", "walrus", "session:ann")
+    mem.collection("langgraph").put("item", "a walrus")
+    assert mem.query("walrus") == mem.query("walrus", sources=["kv", "collection"]) == []
+    assert [hit.id for hit in mem.query("walrus", sources=["collection:langgraph"])] == ["item"]

@@ -1,4 +1,4 @@
-"""Adds rows whose tasks are also kept in an internal collection: patterns and experiences."""
+"""Rows whose tasks are also kept in an internal collection: patterns and experiences."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from hardwon.collections import Collection
+    from hardwon.collections import Collection, Hit
     from hardwon.db import Database
+    from hardwon.embedding import Embedder
     from hardwon.engine.contract import Progress
 
 Fields: TypeAlias = dict[str, Any]
@@ -43,3 +44,21 @@ def adding(
         if new := absent():
             index.write(prepared if prepared is not None and new == expected else prepare(new))
         yield new
+
+
+def credible(embedder: Embedder, task: str, hits: list[Hit]) -> list[Hit]:
+    """Texts that a model cannot read all get one vector, so their spelling has to decide."""
+    understands = getattr(embedder, "understands", None)
+    if hits and understands and not understands(task):
+        for hit in hits:
+            hit.score = min(hit.score, _likeness(task, hit.text or ""))
+        hits.sort(key=lambda hit: -hit.score)
+    return hits
+
+
+def _likeness(one: str, other: str) -> float:
+    """The Dice coefficient of their runs of three characters."""
+    left, right = (
+        {text[at : at + 3] for at in range(max(1, len(text) - 2))} for text in (one, other)
+    )
+    return 2 * len(left & right) / (len(left) + len(right))

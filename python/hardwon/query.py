@@ -15,6 +15,8 @@ from hardwon.privacy import mask_secrets, scrub_json
 from hardwon.values import check_count, check_text
 
 _COLLECTION = "collection"
+# A LangGraph store keeps its users apart by namespace, which a query knows nothing of.
+_ONLY_BY_NAME = f"{_COLLECTION}:langgraph"
 # What is less alike than this, and has none of the query's words, is noise.
 _RELEVANCE_FLOOR = 0.2
 _WORD = re.compile(r"[^\W_]+")
@@ -90,15 +92,17 @@ def _wording(text: str) -> str:
 
 
 def _chosen(sources: Sequence[str] | None, known: list[str]) -> list[str]:
+    shared = [source for source in known if not source.startswith(_ONLY_BY_NAME)]
     if sources is None:
-        return known
+        return shared
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         raise InputTypeError(f"sources must be a list, such as ['kv'], not {sources!r}")
     sources = list(sources)
     for source in sources:
         if source not in (*known, _COLLECTION):
             raise InputError(f"unknown source {source!r}; this store has {', '.join(known)}")
-    return [source for source in known if source in sources or source.partition(":")[0] in sources]
+    of_kind = [source for source in shared if source.partition(":")[0] in sources]
+    return [source for source in known if source in sources or source in of_kind]
 
 
 def _from_collection(context: Context, name: str, text: str, k: int) -> list[Candidate]:

@@ -45,3 +45,12 @@ def test_the_demo_recalls_by_paraphrase_and_its_success_rises():
     assert re.search(r"risotto +\(nothing\)", printed)
     rates = [int(rate) for rate in re.findall(r"round \d: +(\d+)%", printed)]
     assert rates[-1] >= rates[0] + 30
+
+
+def test_tasks_that_the_model_cannot_read_do_not_all_match(real_mem):
+    for task, strategy in (("แก้ไขการเข้าสู่ระบบ", "login"), ("ทำต้มยำกุ้ง", "soup")):
+        real_mem.bank.add(task, strategy)
+        real_mem.experiences.record(task, strategy, success=True)
+    matches = real_mem.bank.recall("การเข้าสู่ระบบล้มเหลว").matches
+    assert [match.pattern.strategy for match in matches] == ["login"]
+    assert real_mem.experiences.guidance("ต้มยำกุ้งน้ำข้น").strategy == "soup"

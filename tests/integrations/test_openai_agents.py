@@ -76,9 +76,8 @@ async def test_a_bad_item_stores_nothing(mem):
     assert await session.get_items() == []
 
 
-async def test_a_conversation_is_searchable_until_it_is_cleared(mem):
+async def test_a_conversation_stays_out_of_queries(mem):
     session = HardwonSession("s", mem)
     await session.add_items(said("my parcel is late"))
-    assert mem.query("parcel late")[0].metadata == {"namespace": "session:s"}
-    await session.clear_session()
-    assert mem.query("parcel late") == []
+    mem.kv.set("note", "a parcel was late")
+    assert [hit.id for hit in mem.query("parcel late")] == ["note"]

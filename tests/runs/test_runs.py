@@ -199,3 +199,12 @@ def test_commands(cli, tmp_path):
     assert cli("task", "run", TASK, "--", *program).exit_code == 0
     assert cli("task", "run", "bake a cake", "--", *program).exit_code == 1
     assert "rejected" in cli("task", "contrast", "push", "-", input=json.dumps(ROLLOUTS)).stdout
+
+
+def test_an_async_attempt_is_refused_and_teaches_nothing(mem):
+    async def attempt(run):
+        run.fail("never ran")
+
+    with pytest.raises(TypeError, match="async"):
+        mem.task.explore("deploy", attempt, n=2)
+    assert len(mem.experiences) == len(mem.bank) == 0

@@ -21,6 +21,7 @@ from hardwon.bank.records import (
 from hardwon.bank.shelf import Shelf
 from hardwon.bank.tables import KEPT_RECALLS, Task
 from hardwon.errors import InputError, LimitError, NotFoundError
+from hardwon.indexed import credible
 from hardwon.outcomes import (
     RELEVANCE_FLOOR,
     WORKS_FROM,
@@ -63,7 +64,7 @@ class Bank(Shelf):
             raise LimitError(f"k is {k:,}; a recall gives at most {MOST_MATCHES:,} matches")
         where, floor = _filter(category, tags), check_floor(min_similarity)
         vector = self._context.embeddings.query(task)
-        ranking, id = self._rank(vector, k, where, floor), new_id()
+        ranking, id = self._rank(task, vector, k, where, floor), new_id()
         advice, pitfalls = ranking.advice[:k], ranking.pitfalls[:k]
         if not self._db.read_only:
             scores, now = {each.id: each.score for each in advice}, self._context.clock()
@@ -132,9 +133,10 @@ class Bank(Shelf):
                 groups.setdefault(wording_key(pattern.strategy), []).append(pattern)
             records = [recommending.pooled(group) for group in groups.values()]
         else:
-            vector = self._context.embeddings.query(clean_text(task, "task"))
+            task = clean_text(task, "task")
+            vector = self._context.embeddings.query(task)
             advice = self._rank(
-                vector, 1, _filter(category, ()), check_floor(min_similarity)
+                task, vector, 1, _filter(category, ()), check_floor(min_similarity)
             ).advice
             records = [
                 recommending.for_task(ranked, [*found.values()])
@@ -193,16 +195,18 @@ class Bank(Shelf):
             self._recalls.answer(recall_id, reward, credited)
         return Credit(reward, credited, counted=True)
 
-    def _rank(self, vector: Vectors, k: int, where: dict[str, Any] | None, floor: float) -> Ranking:
+    def _rank(
+        self, task: str, vector: Vectors, k: int, where: dict[str, Any] | None, floor: float
+    ) -> Ranking:
         import numpy as np
 
         from hardwon.bank.ranking import Ranking, rank
 
         reach = max(NEAREST, 2 * k)
         while True:
-            hits = [
-                hit for hit in self._index.search(vector, reach, where) if hit.score >= floor - 1e-6
-            ]
+            hits = self._index.search(vector, reach, where)
+            hits = credible(self._context.embeddings.embedder, task, hits)
+            hits = [hit for hit in hits if hit.score >= floor - 1e-6]
             with self._db.read():
                 facts = self._patterns.ranking_facts([hit.id for hit in hits])
                 ids = [hit.id for hit in hits if hit.id in facts]

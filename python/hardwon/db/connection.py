@@ -86,7 +86,9 @@ class Connection:
         sqlite.execute(
             f"PRAGMA page_size = {PAGE_SIZE}; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
             "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;"
-            "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864"
+            "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864;"
+            # Or a nested write would copy the pages that it changes to a temporary file.
+            "PRAGMA temp_store = MEMORY"
         ).fetchall()
         if path != IN_MEMORY and not sqlite.readonly("main"):
             self._use_write_ahead_log(path)

@@ -65,4 +65,9 @@ def copy(db: Database, target: str, progress: Callable[[int, int], object] | Non
 
 def vacuum(db: Database) -> None:
     """Rewrite the file without its free space, in one transaction."""
-    db.rows("VACUUM")
+    with db.lock:
+        db.rows("PRAGMA temp_store = FILE")  # Its working copy is as large as the store.
+        try:
+            db.rows("VACUUM")
+        finally:
+            db.rows("PRAGMA temp_store = MEMORY")

@@ -12,7 +12,7 @@ from hardwon.errors import NotFoundError
 from hardwon.experiences.guiding import Near, failure, guide
 from hardwon.experiences.records import Application, Experience, Guidance, Step, check_steps
 from hardwon.experiences.tables import ExperienceTable
-from hardwon.indexed import adding
+from hardwon.indexed import adding, credible
 from hardwon.outcomes import (
     RELEVANCE_FLOOR,
     check_each,
@@ -194,7 +194,9 @@ class Experiences(Part):
     def _near(
         self, task: str, k: int, where: dict[str, str], floor: float | None
     ) -> builtins.list[Near]:
-        hits = self._index.search(task, k, where or None, mode="vector", min_score=floor)
+        hits = self._index.search(task, k, where or None, mode="vector")
+        hits = credible(self._context.embeddings.embedder, task, hits)
+        hits = [hit for hit in hits if floor is None or hit.score >= floor - 1e-6]
         found = self._table.get(hit.id for hit in hits)
         return [Near(found[hit.id], hit.score) for hit in hits if hit.id in found]
 

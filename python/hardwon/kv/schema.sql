@@ -4,7 +4,7 @@ CREATE TABLE kv_entries (
     value TEXT NOT NULL, -- JSON
     updated_at REAL NOT NULL,
     expires_at REAL,
-    indexed INTEGER NOT NULL DEFAULT 0, -- whether `query` has embedded this value
+    indexed INTEGER NOT NULL DEFAULT 0, -- 1 once `query` has embedded it; -1 if it never may
     PRIMARY KEY (namespace, key)
 );
 CREATE INDEX kv_entries_by_expiry ON kv_entries (expires_at) WHERE expires_at IS NOT NULL;

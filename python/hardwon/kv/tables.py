@@ -4,6 +4,8 @@ from hardwon.db import Database, Row
 
 _COLUMNS = "key, value, namespace, updated_at, expires_at"
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
+# One user's conversation must not turn up in a query for another.
+_PRIVATE_PREFIX = "session:"
 _NAMED = "namespace = ? AND key = ?"
 
 
@@ -15,8 +17,8 @@ class Tables:
         self, namespace: str, key: str, value: str, now: float, expires: float | None
     ) -> None:
         self._db.execute(
-            f"INSERT INTO kv_entries ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)",
-            (key, value, namespace, now, expires),
+            f"INSERT INTO kv_entries ({_COLUMNS}, indexed) VALUES (?, ?, ?, ?, ?, ?)",
+            (key, value, namespace, now, expires, -namespace.startswith(_PRIVATE_PREFIX)),
         )
 
     def delete(self, namespace: str, key: str) -> list[Row]:
@@ -69,8 +71,9 @@ class Tables:
 
     def unindexed(self, limit: int, now: float) -> list[Row]:
         return self._db.rows(
-            f"SELECT {_COLUMNS} FROM kv_entries WHERE indexed = 0 AND {_UNEXPIRED} LIMIT ?",
-            (now, limit),
+            f"SELECT {_COLUMNS} FROM kv_entries WHERE indexed = 0 AND {_UNEXPIRED} "
+            "AND substr(namespace, 1, ?) <> ? LIMIT ?",  # An import sets `indexed` to 0.
+            (now, len(_PRIVATE_PREFIX), _PRIVATE_PREFIX, limit),
         )
 
     def mark_indexed(self, row: Row) -> bool:

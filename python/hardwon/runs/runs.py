@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 
 from hardwon.bank import Bank, Credit, Draft, Pattern
-from hardwon.errors import InputError, NotFoundError
+from hardwon.errors import InputError, InputTypeError, NotFoundError
 from hardwon.experiences import Experiences, Step
 from hardwon.experiences.records import outline
 from hardwon.outcomes import check_each, check_names, clean_text, natural_id, optional, wording_key
@@ -161,9 +162,11 @@ class Runs:
         def once(_: object = None) -> tuple[Attempt, Rollout]:
             current, raised = Attempt(recall, guidance, self._context.clock, rollouts), None
             try:
-                attempt(current)
+                result = attempt(current)
             except Exception as error:
                 raised = error
+            else:
+                _refuse_coroutine(result)
             return current, teacher.judged(occasion.task, current._end(raised, llm is not None))
 
         with ThreadPoolExecutor(min(n, MOST_THREADS)) as pool:
@@ -268,3 +271,10 @@ def _after(occasion: _Occasion, attempts: list[Attempt], rollouts: list[Rollout]
         followed=(source, fmean(guided)) if source and guided else None,
         own_recall=True,
     )
+
+
+def _refuse_coroutine(result: object) -> None:
+    """An attempt that never ran would otherwise count as a success."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise InputTypeError("the attempt is async: call `explore` through `hardwon.aio`")
