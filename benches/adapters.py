@@ -75,7 +75,8 @@ def open_sqlite(lookup: Lookup) -> SqliteStore:
     """On pysqlite3, because some builds of Python cannot load its vector extension."""
     connection = pysqlite3.connect(str(FOLDER / "sqlite.db"), isolation_level=None)
     connection.executescript("PRAGMA cache_size = -1000000; PRAGMA temp_store = MEMORY")
-    return SqliteStore(connection, index=lookup.index)
+    # It reads "text_fields" where the other stores read "fields".
+    return SqliteStore(connection, index=lookup.index | {"text_fields": ["text"]})
 
 
 def open_chroma(lookup: Lookup) -> Chroma:
