@@ -24,7 +24,7 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
 def norm_terms(vectors: Vectors, metric: Metric) -> NDArray[np.float32]:
     """What a scan needs of each row's length: its square for L2, its inverse for cosine."""
     squared: NDArray[np.float32] = np.einsum("ij,ij->i", vectors, vectors)
-    return 1 / np.sqrt(squared) if metric == "cos" else squared
+    return np.reciprocal(np.sqrt(squared)) if metric == "cos" else squared
 
 
 def paired_distances(left: Vectors, right: Vectors, metric: Metric) -> Distances:
