@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -159,6 +160,7 @@ except KeyboardInterrupt:
 """
     with subprocess.Popen([sys.executable, "-c", source], stdout=subprocess.PIPE) as child:
         assert child.stdout.readline().strip() == b"building"
+        time.sleep(0.02)  # Into the engine's own code, past the callback.
         child.send_signal(signal.SIGINT)
         assert child.stdout.read().split() == [b"True", b"True", b"70"]
 

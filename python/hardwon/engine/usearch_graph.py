@@ -5,6 +5,7 @@ import importlib.util
 import struct
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from hardwon.engine.contract import Metric, Progress, Vectors
 from hardwon.engine.exact import Slots
 
 DEFAULT_EXPANSION = 160
-# usearch cannot be interrupted, so it gets about half a second of work at a time.
+# About half a second of work, between which progress is reported.
 BUILD_STEP = 2_000
 # usearch does not repair links on removal, so a graph that has lost this share is built anew.
 WORN_SHARE = 0.2
@@ -108,14 +109,16 @@ class Graph:
         for start in range(0, len(new), BUILD_STEP):
             labels = new[start : start + BUILD_STEP]
             rows = vectors[[self._slots_of[label][0] for label in labels]]
-            self._index.add(np.array(labels, np.uint64), rows, threads=threads)
+            with _interruptible():
+                self._index.add(np.array(labels, np.uint64), rows, threads=threads)
             if progress:
                 progress(start + len(labels), len(new))
         self._stale.clear()
 
     def shortlists(self, queries: Vectors, k: int, expansion: int, threads: int) -> Iterator[Slots]:
         self._index.expansion_search = expansion or max(DEFAULT_EXPANSION, 2 * k)
-        found = self._index.search(queries, k + 4, threads=1 if len(queries) == 1 else threads)
+        with _interruptible():
+            found = self._index.search(queries, k + 4, threads=1 if len(queries) == 1 else threads)
         # Each item is cut to its real length; the batch's matrix is padded with key 0.
         for matches in [found] if len(queries) == 1 else found:
             slots = [slot for label in matches.keys.tolist() for slot in self._slots_of[label]]
@@ -142,3 +145,14 @@ class Graph:
         self._index.load(b"".join([shape, *rows, saved.links]))
         self._stale.update(dict.fromkeys(saved.labels))
         self.removals = saved.removals
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """usearch takes a Ctrl-C for itself, and raises a RuntimeError in its place."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "has been terminated" in str(error):
+            raise KeyboardInterrupt from error
+        raise
