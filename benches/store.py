@@ -95,9 +95,15 @@ def measure(name: str, folder: str) -> dict[str, float]:
             store.add(next(new_rows), query_texts[row], data.queries[row])
             yield search
 
+    def writes() -> Iterator[Callable[[], object]]:
+        for row in unseen:
+            store.search(data.queries[row], None)
+            yield partial(store.add, next(new_rows), query_texts[row], data.queries[row])
+
     for field, values in FIELDS.items():
         store.effort = efforts[field]
         figures[f"filter {1 / values:.1%}, after a write"] = median_seconds(after_writes(field), 25)
+    figures["one write, between searches"] = median_seconds(writes(), 25)
     store.close()
     return figures
 

@@ -276,8 +276,11 @@ class Collection:
             pool = default if candidates is None else check_count(candidates, "candidates", k)
         model, is_callers = self._embeddings.name, vector is not None
         text, vector = self._text_and_vector(query, vector, mode)
-        ranked = Query(text, vector, pool, self._expansion, exact, context)
-        hits = self._searcher.run(ranked, condition, Selection(k, min_score, diversity))
+        if text is None and min_score is None and not diversity:
+            hits = self._searcher.by_vector(vector, pool, condition, self._expansion, exact)
+        else:
+            ranked = Query(text, vector, pool, self._expansion, exact, context)
+            hits = self._searcher.run(ranked, condition, Selection(k, min_score, diversity))
         if isinstance(query, str) and vector is not None and not is_callers:
             self._embeddings.check(model)  # The store may have been re-embedded meanwhile.
         return reranked(rerank, query, hits, k) if rerank else hits

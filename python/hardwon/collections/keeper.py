@@ -10,7 +10,7 @@ from hardwon.collections.tables import Spec, Tables
 from hardwon.db.jobs import Jobs
 from hardwon.engine import engine
 from hardwon.engine.contract import Progress
-from hardwon.errors import BusyError, ReadOnlyError, StorageError
+from hardwon.errors import BusyError, DamagedError, ReadOnlyError, StorageError
 
 # Indexing this many records takes about as long as reading a snapshot.
 _WORTH_A_SNAPSHOT = 256
@@ -34,9 +34,11 @@ class Keeper:
         self._replica: Replica | None = None
         self._version: int | None = None
         self._saving = False
+        self._read_since_write = False
 
     def current(self, progress: Progress | None = None) -> Replica | None:
         """The replica, with every commit so far; None before the first put. Hold `db.lock`."""
+        self._read_since_write = True
         if self._db.version() != self._version:
             self._refresh(progress)
         replica = self._replica
@@ -63,6 +65,15 @@ class Keeper:
     def attach(self, replica: Replica) -> None:
         with self._db.lock:
             self._replica, self._version = replica, None
+
+    def after_write(self) -> None:
+        """Between searches a write indexes itself. A run of writes leaves that to the next read."""
+        with self._db.lock:
+            if self._read_since_write and self._replica is not None:
+                # The write is committed. Whatever fails here fails again, aloud, in the next read.
+                with suppress(StorageError, DamagedError):
+                    self.current()
+            self._read_since_write = False
 
     def after_bulk_write(self) -> None:
         self._save_if_behind(_BACKLOG_WHILE_LOADING)

@@ -32,6 +32,7 @@ class Writer:
             spec = self.admit(batch)
             self.publish(spec, batch, [self.tables.insert(spec, batch)])
             self._sweep_some(_SWEPT_BY_A_WRITE)
+            self.db.after_commit(self.keeper.after_write)
             if len(batch) > 1:
                 self.db.after_commit(self.keeper.after_bulk_write)
 
