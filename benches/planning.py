@@ -11,6 +11,7 @@ Hardwon's time is a whole `plan` call, which checks the input and stores the pla
 import argparse
 import itertools
 import json
+import logging
 import statistics
 import tempfile
 import time
@@ -91,6 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     folder = parser.parse_args().data / "pddl"
+    logging.disable()  # pyperplan logs every node that it expands.
     pairs = []
     print("| problem | steps | pyperplan ms | its search | Hardwon ms | ratio |")
     with tempfile.TemporaryDirectory() as scratch, hardwon.open(Path(scratch, "m.db")) as mem:
