@@ -9,7 +9,6 @@ from hardwon.collections.snapshots import Manifest, Snapshots
 from hardwon.collections.tables import Spec, Tables
 from hardwon.db.jobs import Jobs
 from hardwon.engine import engine
-from hardwon.engine.contract import Progress
 from hardwon.errors import BusyError, DamagedError, ReadOnlyError, StorageError
 
 # Indexing this many records takes about as long as reading a snapshot.
@@ -36,11 +35,11 @@ class Keeper:
         self._saving = False
         self._read_since_write = False
 
-    def current(self, progress: Progress | None = None) -> Replica | None:
+    def current(self) -> Replica | None:
         """The replica, with every commit so far; None before the first put. Hold `db.lock`."""
         self._read_since_write = True
         if self._db.version() != self._version:
-            self._refresh(progress)
+            self._refresh()
         replica = self._replica
         if replica is not None and replica.next_expiry is not None:
             replica.expire()
@@ -124,7 +123,7 @@ class Keeper:
             replica.damaged_snapshot = False
         return self.snapshots.stage(replica.spec, snapshot or b"", wait=wait)
 
-    def _refresh(self, progress: Progress | None) -> None:
+    def _refresh(self) -> None:
         self._version = None
         self._db.on_rollback(self.forget)
         with self._db.read():
@@ -137,7 +136,7 @@ class Keeper:
             if self._replica is None or self._should_reload(self._replica, spec):
                 self._replica = Replica(self.tables, self.snapshots, spec, self.clock)
             try:
-                indexed = self._replica.catch_up(spec, progress)
+                indexed = self._replica.catch_up(spec)
             except BaseException:
                 self.forget()
                 raise

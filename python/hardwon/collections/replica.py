@@ -77,7 +77,7 @@ class Replica:
     def __len__(self) -> int:
         return len(self.index) - sum(self.later_parts.values())
 
-    def catch_up(self, spec: Spec, progress: Progress | None = None) -> int:
+    def catch_up(self, spec: Spec) -> int:
         """Call inside a read. Gives the number of records that had to be indexed."""
         if abs(spec.texts - self.text_traits.texts) > self.text_traits.texts * 0.1:
             self.text_traits = TextTraits(spec.texts)
@@ -86,12 +86,12 @@ class Replica:
             return 0
         change, self.change = self.change, None
         logged = None if change is None else self._tables.changes_since(spec, change)
-        indexed = self._apply(sorted(logged[0]), sorted(logged[1]), progress) if logged else 0
+        indexed = self._apply(sorted(logged[0]), sorted(logged[1])) if logged else 0
         # A snapshot lacks what had expired by its writer's clock.
         if not logged or (not self._verified and len(self) != spec.size):
             live, held = as_keys(self._tables.live_keys(spec)), self.record_keys()
             self._columns.clear()
-            indexed += self._apply(np.setdiff1d(live, held), np.setdiff1d(held, live), progress)
+            indexed += self._apply(np.setdiff1d(live, held), np.setdiff1d(held, live))
         self.next_expiry = self._tables.next_expiry(spec, -math.inf)
         self.change, self._verified = spec.change, True
         return indexed
@@ -171,24 +171,19 @@ class Replica:
     def matching(self, where: Filter) -> Mask:
         return where(self._column)
 
-    def _apply(
-        self,
-        written: Sequence[int] | Keys,
-        removed: Sequence[int] | Keys,
-        progress: Progress | None = None,
-    ) -> int:
+    def _apply(self, written: Sequence[int] | Keys, removed: Sequence[int] | Keys) -> int:
         written, removed = as_keys(written), as_keys(removed)
         # Adding first lets a record that kept its vector keep its place in the graph.
         if len(removed) < len(self.index) // 4:
             try:
-                indexed = self.add(written, progress)
+                indexed = self.add(written)
             except VanishedError:
                 pass  # The index wanted the floats of a record that is about to be removed.
             else:
                 self.remove(removed)
                 return indexed
         self.remove(removed)
-        return self.add(written, progress)
+        return self.add(written)
 
     def _column(self, path: str) -> Column:
         # Put back last, so that the fields of the filter in hand are not those that make room.
