@@ -2,6 +2,7 @@
 
 from hardwon.collections.catalog import Collections
 from hardwon.collections.collection import Collection
+from hardwon.collections.neighbourhood import Neighbourhood
 from hardwon.collections.records import Hit, Record
 
-__all__ = ["Collection", "Collections", "Hit", "Record"]
+__all__ = ["Collection", "Collections", "Hit", "Neighbourhood", "Record"]

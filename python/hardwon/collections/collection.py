@@ -83,6 +83,18 @@ class Collection:
         """Whether the vectors come from the embedder. None before the first `put`."""
         return bool(spec.embedded) if (spec := self._spec()) else None
 
+    @property
+    def private(self) -> bool:
+        """Whether `mem.query` leaves it out unless it is named. Not even `drop` resets this."""
+        return self._tables.is_private(self.name)
+
+    @private.setter
+    def private(self, private: bool) -> None:
+        if not isinstance(private, bool):
+            raise InputTypeError(f"private must be True or False, not {private!r}")
+        if private != self.private:
+            self._tables.set_private(self.name, private)
+
     def put(
         self,
         ids: Ids,

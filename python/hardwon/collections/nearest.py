@@ -32,6 +32,14 @@ def nearest(
         wanted *= 4
 
 
+def nearest_many(
+    replica: Replica, queries: Vectors, k: int, expansion: int, exact: bool, allow: Mask | None
+) -> list[tuple[Keys, Vectors]]:
+    if replica.later_parts:
+        return [nearest(replica, query, k, expansion, exact, allow) for query in queries]
+    return list(zip(*replica.index.search(queries, k, expansion, 0, exact, allow), strict=True))
+
+
 def similarities(replica: Replica, query: Vectors, records: Keys) -> Scores:
     """The score of each record's best part. `records` is sorted."""
     keys = replica.with_parts(records)

@@ -12,6 +12,7 @@ from hardwon.engine.contract import Keys, Metric
 
 # A handle that is further behind than the log reaches compares its keys with the rows instead.
 LOGGED_KEYS = 4096
+_PRIVATE = "private:"
 _UNEXPIRED = "(l.expires_at IS NULL OR l.expires_at > ?)"
 _BY_ID = f"FROM {LIST} AS wanted CROSS JOIN live_records AS l ON l.id = wanted.value"
 _HITS = (
@@ -65,6 +66,16 @@ class Tables:
             "UPDATE collections SET metric = ?, ndim = ?, embedded = ? WHERE number = ?",
             (metric, ndim, embedded, spec.number),
         )
+
+    def is_private(self, name: str) -> bool:
+        """A setting, since it must hold before the first record and after a drop."""
+        return bool(settings.get(self.db, _PRIVATE + name))
+
+    def set_private(self, name: str, private: bool) -> None:
+        if private:
+            settings.put(self.db, _PRIVATE + name, 1)
+        else:
+            settings.delete(self.db, _PRIVATE + name)
 
     def drop(self, spec: Spec) -> None:
         """The collection's records must have been erased."""
