@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from hardwon.engine import engine
@@ -21,9 +21,13 @@ if TYPE_CHECKING:
     Floats: TypeAlias = NDArray[np.float64]
     Flags: TypeAlias = NDArray[np.bool_]
 
+Move: TypeAlias = tuple[int, float, int, int]
+"""A cell, its reward, and the bounds of the cells that it looks ahead to."""
+
 UNTRIED = -math.inf
 """The value of an action that has none yet. It counts as 0, but never as a state's best."""
 PAYOFF_WINDOW = 20.0
+_LEARNED = ("values", "twins", "tallies")
 
 
 class Rule(NamedTuple):
@@ -88,12 +92,14 @@ def uses_twin(rule: Rule, visits: float) -> bool:
     return rule.algorithm == "double-q" and visits % 2 == 1
 
 
-def tally(before: Sequence[float], reward: float, error: float) -> list[float]:
-    """Visits, total reward, the recent share of positive rewards, and recent squared error."""
-    visits, total, payoff, spread = before
-    share = 1.0 / (visits + 1.0 if visits + 1.0 < PAYOFF_WINDOW else PAYOFF_WINDOW)
-    payoff += share * ((reward > 0.0) - payoff)
-    return [visits + 1.0, total + reward, payoff, spread + share * (error * error - spread)]
+def tally(rows: Iterable[list[float]], rewards: Iterable[float], errors: Iterable[float]) -> None:
+    """Count each step in its row: visits, the recent share of positive rewards, squared error."""
+    for row, reward, error in zip(rows, rewards, errors, strict=True):
+        visits, payoff, spread = row
+        row[0] = visits = visits + 1.0
+        share = 1.0 / visits if visits < PAYOFF_WINDOW else 1.0 / PAYOFF_WINDOW
+        row[1] = payoff + share * ((1.0 if reward > 0.0 else 0.0) - payoff)
+        row[2] = spread + share * (error * error - spread)
 
 
 def decayed(rule: Rule, epsilon: float) -> float:
@@ -125,17 +131,17 @@ def learn(
 
     Gives, for each piece, the sums of its rewards and absolute errors, and epsilon after it.
     """
-    sums = []
     native = _native()
-    lists = None if native else [array.tolist() for array in table]
+    apply = native.learn if native else _learn_in_python
+    working = (
+        table if native else table._replace(**{n: getattr(table, n).tolist() for n in _LEARNED})
+    )
+    sums = []
     for steps, last_errors in zip(pieces, errors, strict=True):
-        if lists:
-            sums.append(_learn_in_python(rule, epsilon, lists, steps, last_errors))
-        else:
-            sums.append(native.learn(rule, epsilon, table, steps, last_errors))
+        sums.append(apply(rule, epsilon, working, steps, last_errors))
         epsilon = sums[-1][2]
-    if lists:
-        table.values[:], table.twins[:], table.tallies[:] = lists[2:]
+    if not native:
+        table.values[:], table.twins[:], table.tallies[:] = working[2:]
     return sums
 
 
@@ -144,30 +150,64 @@ def _native() -> Any:
 
 
 def _learn_in_python(
-    rule: Rule, epsilon: float, table: list[Any], steps: Steps, last_errors: Floats
+    rule: Rule, epsilon: float, table: Any, steps: Steps, last_errors: Floats
 ) -> tuple[float, float, float]:
-    starts, cell_of_pair, values, twins, tallies = table
-    sarsa, double = rule.algorithm == "sarsa", rule.algorithm == "double-q"
-    reward_sum = error_sum = 0.0
+    """The table's learned columns are lists. NumPy finds the cells, and loops do the rest."""
+    import numpy as np
+
+    cells = table.cell_of_pair[steps.states * steps.stride + steps.actions].tolist()
+    # What a step looks ahead to is a run of cells, which is empty where its episode ended.
+    after = np.where(steps.terminal, 0, steps.next_states)
+    first, end = table.starts[after], table.starts[after + 1]
+    if rule.algorithm == "sarsa":
+        pairs = np.where(steps.terminal, 0, after * steps.stride + steps.next_actions)
+        first = table.cell_of_pair[pairs]
+        end = first + 1
+    rewards, end = steps.rewards.tolist(), np.where(steps.terminal, first, end)
+    moves = zip(cells, rewards, first.tolist(), end.tolist(), strict=True)
+    if rule.algorithm in ("q", "sarsa"):
+        errors = _towards_the_best(rule, table.values, moves)
+    else:
+        errors = _towards_the_outlook(rule, epsilon, table, moves)
+    tally(map(table.tallies.__getitem__, cells), rewards, errors)
+    for _ in cells:
+        if epsilon == (epsilon := decayed(rule, epsilon)):
+            break
+    last_errors[:] = errors[len(errors) - len(last_errors) :]
+    # Unlike `sum`, `cumsum` adds in order, as Rust does.
+    return float(steps.rewards.cumsum()[-1]), float(np.abs(errors).cumsum()[-1]), epsilon
+
+
+def _towards_the_best(rule: Rule, values: list[float], moves: Iterable[Move]) -> list[float]:
+    """The usual case of the loop below, with no calls in it. Gives the errors."""
+    alpha, gamma, errors = rule.alpha, rule.gamma, []
+    for cell, reward, first, end in moves:
+        value, best = values[cell], max(values[first:end]) if first < end else 0.0
+        value = 0.0 if value == UNTRIED else value
+        error = reward + gamma * (0.0 if best == UNTRIED else best) - value
+        values[cell] = value + alpha * error
+        errors.append(error)
+    return errors
+
+
+def _towards_the_outlook(
+    rule: Rule, epsilon: float, table: Any, moves: Iterable[Move]
+) -> list[float]:
+    values, twins, double = table.values, table.twins, rule.algorithm == "double-q"
+    visits: dict[int, float] = {}
     errors = []
-    columns = (column.tolist() for column in steps[:-1])
-    for state, action, reward, after, next_action, terminal in zip(*columns, strict=True):
-        cell = cell_of_pair[state * steps.stride + action]
-        twin = double and uses_twin(rule, tallies[cell][0])
-        own, other = (twins, values) if twin else (values, twins)
-        future = 0.0
-        if not terminal:
-            cells = slice(starts[after], starts[after + 1])
-            taken = values[cell_of_pair[after * steps.stride + next_action]] if sarsa else 0.0
-            future = outlook(rule, own[cells], other[cells] if double else (), taken, epsilon)
+    for cell, reward, first, end in moves:
+        own, other = values, twins
+        if double:
+            earlier = visits.get(cell) or table.tallies[cell][0]
+            visits[cell] = earlier + 1
+            own, other = (twins, values) if uses_twin(rule, earlier) else (values, twins)
+        future = outlook(rule, own[first:end], other[first:end] if double else (), 0.0, epsilon)
         value = or_zero(own[cell])
-        error = reward + rule.gamma * future - value
+        errors.append(error := reward + rule.gamma * future - value)
         own[cell] = value + rule.alpha * error
         if double:
             other[cell] = or_zero(other[cell])
-        tallies[cell] = tally(tallies[cell], reward, error)
-        epsilon = decayed(rule, epsilon)
-        reward_sum, error_sum = reward_sum + reward, error_sum + abs(error)
-        errors.append(error)
-    last_errors[:] = errors[len(errors) - len(last_errors) :]
-    return reward_sum, error_sum, epsilon
+        else:
+            epsilon = decayed(rule, epsilon)
+    return errors

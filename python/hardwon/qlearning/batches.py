@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from functools import cache
+from itertools import compress, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from hardwon.engine import qtable
 from hardwon.engine.qtable import UNTRIED, Steps, Table
 from hardwon.errors import InputError
 from hardwon.qlearning.columns import Batch
-from hardwon.qlearning.store import HISTORY_BLOCK, Agent, Cell, Store, Transition
+from hardwon.qlearning.store import HISTORY_BLOCK, Agent, Cell, Packed, Store, Transition
 
 if TYPE_CHECKING:
     from hardwon.engine.qtable import Codes
@@ -21,9 +22,7 @@ _HISTORY_POINTS = 32
 _WIDTH = len(Cell._fields)
 
 
-def apply_batch(
-    store: Store, agent: Agent, batch: Batch, now: float
-) -> list[tuple[str, str, bytes]]:
+def apply_batch(store: Store, agent: Agent, batch: Batch, now: float) -> Packed:
     """Call inside a write. Gives the changed states as they were stored."""
     count = len(batch.steps.rewards)
     if agent.algorithm == "sarsa" and not (batch.has_next_actions or batch.steps.terminal.all()):
@@ -90,7 +89,7 @@ class _Layout:
     """
 
     def __init__(self, store: Store, batch: Batch, sarsa: bool) -> None:
-        self.steps, self._state_key = batch.steps, batch.states.key
+        self.steps = batch.steps
         slots, distinct = batch.states.size * batch.actions.size, None
         if slots > 4 * len(self.steps.states) + 65_536:
             self.steps, distinct = _sparse(self.steps, sarsa)
@@ -101,8 +100,13 @@ class _Layout:
             used if distinct is None else distinct[used], batch.steps.stride
         )
         seen_states[states] = True
-        code_of = {self._state_key(code): code for code in np.flatnonzero(seen_states).tolist()}
-        rows = store.packed_states(list(code_of))
+        codes = np.flatnonzero(seen_states)
+        keys = list(map(batch.states.key, codes.tolist()))
+        # SQLite reads and writes rows fastest in the order of their keys.
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        self._keys, self._codes = [keys[at] for at in order], codes[order]
+        rows = store.packed_states(self._keys)
+        code_of = dict(zip(self._keys, self._codes.tolist(), strict=True)) if rows else {}
 
         action_codes = np.flatnonzero(np.bincount(actions))
         action_keys = [batch.actions.key(code) for code in action_codes.tolist()]
@@ -112,8 +116,8 @@ class _Layout:
         rank_of_code = np.zeros(batch.actions.size, np.int64)
         rank_of_code[action_codes] = [rank[key] for key in action_keys]
         ranks = {
-            text: np.array([rank[key] for key in keys], np.int64).tobytes()
-            for text, keys in stored_keys.items()
+            text: np.array([rank[key] for key in listed], np.int64).tobytes()
+            for text, listed in stored_keys.items()
         }
 
         wanted = states * len(rank) + rank_of_code[actions]
@@ -135,7 +139,7 @@ class _Layout:
         columns = (cells[:, 0].copy(), cells[:, 1].copy(), cells[:, 2:].copy())
         self.table = Table(starts, cell_of_pair, *columns)
 
-    def changed_rows(self, double: bool) -> list[tuple[str, str, bytes]]:
+    def changed_rows(self, double: bool) -> Packed:
         table, cells = self.table, self._cells
         visited = table.tallies[:, 0] != cells[:, 2]
         cells[:, 0], cells[:, 2:] = table.values, table.tallies
@@ -143,17 +147,18 @@ class _Layout:
         changed = np.zeros(len(table.starts), np.bool_)
         changed[self._states[visited]] = True
         kept = changed[self._states] & (table.values != UNTRIED)
-        cells = (cells if kept.all() else cells[kept]).astype("<f8", copy=False)
-        packed, ranks = cells.data.cast("B"), self._ranks[kept].tobytes()
-        states = np.flatnonzero(changed)
-        ends = np.searchsorted(self._states[kept], states, side="right").tolist()
-        texts: dict[bytes, str] = {}
-        rows = []
-        for state, (start, end) in zip(states.tolist(), pairwise([0, *ends]), strict=True):
-            actions = ranks[8 * start : 8 * end]
-            if actions not in texts:
-                places = memoryview(actions).cast("q")
-                texts[actions] = "\n".join([self._actions[place] for place in places])
-            row_cells = bytes(packed[8 * _WIDTH * start : 8 * _WIDTH * end])
-            rows.append((self._state_key(state), texts[actions], row_cells))
-        return sorted(rows)
+        packed = (cells if kept.all() else cells[kept]).astype("<f8", copy=False).tobytes()
+        ranks, owners = self._ranks[kept].tobytes(), self._states[kept]
+        wanted = changed[self._codes]
+        starts = np.bincount(owners + 1, minlength=len(changed)).cumsum()
+        bounds = np.array([starts[self._codes[wanted]], starts[self._codes[wanted] + 1]])
+
+        @cache
+        def listed(actions: bytes) -> str:
+            return "\n".join([self._actions[place] for place in memoryview(actions).cast("q")])
+
+        return Packed(
+            list(compress(self._keys, wanted.tolist())),
+            [listed(ranks[start:end]) for start, end in zip(*(8 * bounds).tolist(), strict=True)],
+            [packed[start:end] for start, end in zip(*(8 * _WIDTH * bounds).tolist(), strict=True)],
+        )

@@ -99,9 +99,11 @@ class QLearner:
             return 0
         with self._db.write():
             agent = self._store.agent()
-            for state, keys, cells in apply_batch(self._store, agent, batch, self._context.clock()):
-                if agent.discover and self._discoverer.watches(state):
-                    self._discoverer.review(state, unpack(keys, cells))
+            changed = apply_batch(self._store, agent, batch, self._context.clock())
+            if agent.discover and self._discoverer.watches(" ".join(changed.states)):
+                for state, keys, cells in zip(*changed, strict=True):
+                    if self._discoverer.watches(state):
+                        self._discoverer.review(state, unpack(keys, cells))
         return len(batch.steps.rewards)
 
     def replay(self, count: int = 32) -> int:

@@ -16,7 +16,7 @@ CREATE TABLE q_states (
     agent TEXT NOT NULL REFERENCES q_agents (name) ON DELETE CASCADE,
     state TEXT NOT NULL,
     actions TEXT NOT NULL,  -- sorted keys, one a line
-    cells BLOB NOT NULL,  -- six little-endian doubles for each action
+    cells BLOB NOT NULL,  -- five little-endian doubles for each action
     PRIMARY KEY (agent, state)
 ) WITHOUT ROWID;
 

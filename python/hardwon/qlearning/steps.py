@@ -30,7 +30,9 @@ def apply(agent: Agent, states: Workspace, step: Transition) -> float:
     visits = cells.get(step.action, Cell()).visits
     error = _correct(agent, states, step, qtable.uses_twin(rule, visits), rule.alpha)
     cell = cells[step.action]
-    cells[step.action] = Cell(cell.value, cell.twin, *qtable.tally(cell[2:], step.reward, error))
+    tallies = list(cell[2:])
+    qtable.tally([tallies], [step.reward], [error])
+    cells[step.action] = Cell(cell.value, cell.twin, *tallies)
     agent.epsilon = qtable.decayed(rule, agent.epsilon)
     agent.updates += 1
     return error

@@ -2,18 +2,19 @@
 
 import struct
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple, TypeAlias
 
 import msgspec
 
-from hardwon.db import IN_LIST, Database, Row, sql_list
+from hardwon.db import IN_LIST, LIST, Database, Row, sql_list
 from hardwon.engine.qtable import Rule
 
 REPLAY_SLOTS = 5000
 HISTORY_BLOCK = 100
 HISTORY_POINTS = 2000
 
-_CELL = struct.Struct("<6d")
+_CELL = struct.Struct("<5d")
 
 
 class Cell(NamedTuple):
@@ -23,7 +24,6 @@ class Cell(NamedTuple):
     twin: float = 0.0
     """The second table's value under double Q-learning, and otherwise equal to `value`."""
     visits: float = 0.0
-    total_reward: float = 0.0
     payoff: float = 0.0
     """The share of recent rewards that were positive."""
     spread: float = 0.0
@@ -35,6 +35,14 @@ class Cell(NamedTuple):
 
 
 Cells: TypeAlias = dict[str, Cell]
+
+
+class Packed(NamedTuple):
+    """Rows of `q_states` as columns, since a tuple for each would keep the collector busy."""
+
+    states: list[str]
+    actions: list[str]
+    cells: list[bytes]
 
 
 class Transition(NamedTuple):
@@ -117,22 +125,26 @@ class Store:
         return unpack(*row) if row else {}
 
     def packed_states(self, states: Sequence[str] | None = None) -> list[Row]:
-        sql = "SELECT state, actions, cells FROM q_states WHERE agent = ?"
+        select = "SELECT state, actions, cells FROM"
         if states is None:
-            return self.db.rows(f"{sql} ORDER BY state", (self.name,))
-        return self.db.rows(f"{sql} AND state {IN_LIST}", (self.name, sql_list(states)))
+            return self.db.rows(f"{select} q_states WHERE agent = ? ORDER BY state", (self.name,))
+        # For a long list, `IN` would first build an index of it.
+        return self.db.rows(
+            f"{select} {LIST} CROSS JOIN q_states WHERE agent = ? AND state = value",
+            (sql_list(states), self.name),
+        )
 
     def save_cells(self, state: str, cells: Cells) -> None:
         actions = sorted(cells)
         packed = b"".join([_CELL.pack(*cells[action]) for action in actions])
-        self.save_packed([(state, "\n".join(actions), packed)])
+        self.save_packed(Packed([state], ["\n".join(actions)], [packed]))
 
-    def save_packed(self, rows: Iterable[tuple[str, str, bytes]]) -> None:
+    def save_packed(self, rows: Packed) -> None:
         self.db.execute_many(
             "INSERT INTO q_states (agent, state, actions, cells) VALUES (?, ?, ?, ?) "
             "ON CONFLICT (agent, state) DO UPDATE "
             "SET actions = excluded.actions, cells = excluded.cells",
-            [(self.name, *row) for row in rows],
+            zip(repeat(self.name), *rows),
         )
 
     def remember(self, transitions: Iterable[tuple[int, float, Transition]]) -> None:

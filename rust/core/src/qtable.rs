@@ -6,10 +6,14 @@
 use std::str::FromStr;
 
 use crate::Error;
+use crate::kernels::prefetch;
 
 /// The value of an action that has none yet. It counts as 0, but never as a state's best.
 pub const UNTRIED: f64 = f64::NEG_INFINITY;
 const PAYOFF_WINDOW: f64 = 20.0;
+/// A table of more cells outgrows the cache, so each step's cells are asked for in advance.
+const CACHED_CELLS: usize = 16_384;
+const STEPS_AHEAD: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
@@ -108,8 +112,8 @@ pub struct Table<'a> {
     pub values: &'a mut [f64],
     /// The second table of double Q-learning.
     pub twins: &'a mut [f64],
-    /// Visits, total reward, the recent share of positive rewards, and recent squared error.
-    pub tallies: &'a mut [[f64; 4]],
+    /// Visits, the recent share of positive rewards, and recent squared error.
+    pub tallies: &'a mut [[f64; 3]],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,13 +141,35 @@ impl Table<'_> {
         }
     }
 
+    /// Asks for the cells of one later step, and for where those of a still later one are.
+    #[inline(always)]
+    fn look_ahead(&self, steps: &Steps, step: usize) {
+        let (near, far) = (step + STEPS_AHEAD, step + 2 * STEPS_AHEAD);
+        if far >= steps.states.len() {
+            return;
+        }
+        prefetch(self.cell_of_pair.as_ptr().wrapping_add(steps.pair(far)));
+        prefetch(self.starts.as_ptr().wrapping_add(steps.next_states[far] as usize));
+        let cell = self.cell_of_pair[steps.pair(near)] as usize;
+        prefetch(self.values.as_ptr().wrapping_add(cell));
+        prefetch(self.tallies.as_ptr().wrapping_add(cell));
+        // After a terminal step, the next state may be any number.
+        if let Some(&start) = self.starts.get(steps.next_states[near] as usize) {
+            prefetch(self.values.as_ptr().wrapping_add(start as usize));
+        }
+    }
+
     #[inline(always)]
     fn run(self, rule: Rule, mut epsilon: f64, steps: Steps, last_errors: &mut [f64]) -> Progress {
         let steps = steps.aligned();
         let double = rule.algorithm == Algorithm::DoubleQ;
         let first_kept = steps.states.len() - last_errors.len();
         let (mut reward_sum, mut error_sum) = (0.0, 0.0);
+        let large = self.values.len() > CACHED_CELLS;
         for (step, &reward) in steps.rewards.iter().enumerate() {
+            if large {
+                self.look_ahead(&steps, step);
+            }
             let cell = self.cell_of_pair[steps.pair(step)] as usize;
             let (own, other) = if double && self.tallies[cell][0] as u64 % 2 == 1 {
                 (&mut *self.twins, &mut *self.values)
@@ -212,10 +238,9 @@ fn highest(values: &[f64]) -> f64 {
 }
 
 #[inline(always)]
-fn tally([visits, total, payoff, spread]: &mut [f64; 4], reward: f64, error: f64) {
+fn tally([visits, payoff, spread]: &mut [f64; 3], reward: f64, error: f64) {
     *visits += 1.0;
     let share = if *visits < PAYOFF_WINDOW { 1.0 / *visits } else { 1.0 / PAYOFF_WINDOW };
-    *total += reward;
     *payoff += share * (f64::from(u8::from(reward > 0.0)) - *payoff);
     *spread += share * (error * error - *spread);
 }
@@ -242,7 +267,7 @@ mod tests {
             cell_of_pair: &[0, -1, 1, 2],
             values: &mut values,
             twins: &mut [UNTRIED; 3],
-            tallies: &mut [[0.0; 4]; 3],
+            tallies: &mut [[0.0; 3]; 3],
         };
         assert_eq!(table.learn(rule, 0.5, steps, &mut []).reward_sum, 12.0);
         assert_eq!(values[1..], [4.0, 2.0]);
