@@ -235,17 +235,18 @@ async def awaited_overheads(lookup: Lookup, mem: hardwon.Memory) -> None:
     amem, session, kv = aio.wrap(mem), HardwonSession("s", mem), mem.kv
     item: Any = {"role": "user", "content": lookup.texts[0]}
     kv.set("key", item)
+    log = kv.log("plain")
     await added("asyncio.to_thread alone", lambda: asyncio.to_thread(int), int)
     await added("aio kv.get", lambda: amem.kv.get("key"), lambda: kv.get("key"))
     await added(
         "Session add_items",
         lambda: session.add_items([item]),
-        lambda: kv.set(uuid.uuid4().hex, item, "plain"),
+        lambda: log.extend([item]),
     )
     await added(
         "Session get_items, 20",
         lambda: session.get_items(20),
-        lambda: kv.list("", "session:s", limit=20),
+        lambda: log.latest(20),
     )
     mem.bank.add_many({"task": text, "strategy": text} for text in lookup.texts[:300])
     tasks = iter(lookup.texts[300:])

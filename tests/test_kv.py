@@ -1,4 +1,5 @@
 import datetime
+import enum
 
 import pytest
 
@@ -51,3 +52,24 @@ def test_bad_values_change_nothing(mem):
         with pytest.raises(errors.InputError):
             mem.kv.set("key", value)
     assert mem.kv.get("key") == "kept"
+
+
+def test_a_member_of_an_enum_is_its_text(mem):
+    region = enum.Enum("Region", {"EU": "eu"}, type=str)
+    mem.kv.set(region.EU, 1, region.EU)
+    assert mem.kv.get("eu", "eu") == 1
+
+
+def test_a_log_keeps_its_order_beside_other_keys(mem):
+    log = mem.kv.log("chat")
+    for key in ("1", "title"):
+        mem.kv.set(key, "not of the log", "chat")
+    log.extend(list(range(12)))
+    assert log.pop() == 11
+    log.extend(["last"])
+    for bad in ("text", [1, {2}]):
+        with pytest.raises(errors.InputTypeError):
+            log.extend(bad)
+    assert (log.latest(), log.latest(2)) == ([*range(11), "last"], [10, "last"])
+    assert mem.kv.status() == {"keys": 14, "namespaces": 1}
+    assert (mem.kv.clear("chat"), log.latest(), log.pop()) == (14, [], None)

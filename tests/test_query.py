@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import hardwon
 from hardwon import errors
 
 
@@ -115,8 +116,22 @@ def test_a_question_finds_what_its_telling_words_find(real_mem):
     assert "covering index" in hit.text
 
 
-def test_one_users_session_or_graph_items_stay_out(mem):
-    mem.kv.set("1", "walrus", "session:ann")
-    mem.collection("langgraph").put("item", "a walrus")
-    assert mem.query("walrus") == mem.query("walrus", sources=["kv", "collection"]) == []
-    assert [hit.id for hit in mem.query("walrus", sources=["collection:langgraph"])] == ["item"]
+def test_what_is_private_stays_out_here_and_after_a_move(mem, words, tmp_path):
+    mem.kv.set("note", "one walrus")
+    assert mem.query("walrus")
+    mem.kv.set("note", "one walrus", private=True)
+    mem.kv.log("chat").extend(["the walrus"])
+    mem.collection("users").private = True
+    mem.collection("users").put("item", "a walrus")
+    mem.export(tmp_path / "export.jsonl")
+    with hardwon.open(":memory:", words) as moved:
+        moved.import_file(tmp_path / "export.jsonl")
+        for one in (mem, moved):
+            assert one.query("walrus") == one.query("walrus", sources=["kv", "collection"]) == []
+            assert [hit.id for hit in one.query("walrus", sources=["collection:users"])] == ["item"]
+
+
+def test_no_name_makes_anything_private(mem):
+    mem.kv.set("1", "walrus", "session:notes")
+    mem.collection("langgraph-docs").put("item", "a walrus")
+    assert len(mem.query("walrus")) == 2

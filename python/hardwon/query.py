@@ -15,8 +15,6 @@ from hardwon.privacy import mask_secrets, scrub_json
 from hardwon.values import check_count, check_text
 
 _COLLECTION = "collection"
-# A LangGraph store keeps its users apart by namespace, which a query knows nothing of.
-_ONLY_BY_NAME = f"{_COLLECTION}:langgraph"
 # What is less alike than this, and has none of the query's words, is noise.
 _RELEVANCE_FLOOR = 0.2
 _WORD = re.compile(r"[^\W_]+")
@@ -42,7 +40,7 @@ def query(
     check_text(text, "the query")
     k = min(check_count(k, "k", 1), 2**30)
     found: list[tuple[str, Candidate]] = []
-    for source in _chosen(sources, [*parts, *(f"{_COLLECTION}:{n}" for n in context.collections)]):
+    for source in _chosen(context, parts, sources):
         if source in parts:
             candidates = parts[source]._candidates(text, 2 * k)
         else:
@@ -91,8 +89,12 @@ def _wording(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _chosen(sources: Sequence[str] | None, known: list[str]) -> list[str]:
-    shared = [source for source in known if not source.startswith(_ONLY_BY_NAME)]
+def _chosen(context: Context, parts: Iterable[str], sources: Sequence[str] | None) -> list[str]:
+    """A private collection is searched only by its own name."""
+    collections = context.collections
+    is_private = dict.fromkeys(parts, False)
+    is_private |= {f"{_COLLECTION}:{name}": collections.open(name).private for name in collections}
+    known, shared = [*is_private], [source for source in is_private if not is_private[source]]
     if sources is None:
         return shared
     if isinstance(sources, str) or not isinstance(sources, Iterable):

@@ -42,7 +42,7 @@ def check_text(
             value.encode()
         except UnicodeEncodeError as error:
             raise InputError(f"{what} is not valid Unicode: {error}") from None
-    return str(value)
+    return str.__str__(value)  # `str` gives the name of an Enum's member, not its text.
 
 
 def check_name(value: object, what: str) -> str:

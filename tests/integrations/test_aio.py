@@ -245,3 +245,27 @@ async def test_a_block_ends_however_often_its_task_is_cancelled(amem):
     with pytest.raises(asyncio.CancelledError):
         await task
     assert stored == [True]
+
+
+@pytest.fixture
+def always_quick(monkeypatch):
+    monkeypatch.setattr("hardwon.aio.threads._QUICK_SECONDS", 60)
+
+
+async def test_quick_calls_give_results_and_errors_and_let_other_tasks_run(
+    amem, always_quick, monkeypatch
+):
+    monkeypatch.setattr("hardwon.aio.threads._PATIENCE_SECONDS", 60)
+    assert await amem.kv.get("flag") is None
+    asyncio.get_running_loop().call_soon(amem.sync.kv.set, "flag", "up")
+    assert await amem.kv.get("flag") == "up"
+    with pytest.raises(InputError):
+        await amem.kv.get("")
+
+
+async def test_a_call_that_was_quick_and_now_waits_lets_go_of_the_loop(amem, always_quick):
+    opened = threading.Event()
+    gate = aio.wrap(opened)
+    assert await gate.wait(0) is False
+    asyncio.get_running_loop().call_later(0.05, opened.set)
+    assert await gate.wait(30) is True

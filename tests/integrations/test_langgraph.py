@@ -220,3 +220,9 @@ async def test_async_calls_join_a_transaction(mem):
             assert keys(await store.asearch(("n",), query="v")) == ["a"]
             raise LookupError
     assert await store.aget(("n",), "a") is None
+
+
+def test_no_query_finds_one_users_items_whatever_the_collection_is_called(mem):
+    HardwonStore(mem, collection="profiles").put(("users", "ann"), "diet", {"text": "no peanuts"})
+    assert mem.query("no peanuts", sources=["collection:profiles"])
+    assert mem.query("no peanuts") == []

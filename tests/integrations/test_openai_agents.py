@@ -54,7 +54,7 @@ async def test_order_limit_pop_and_clear(mem):
     await session.add_items(said("last"))
     assert await session.get_items() == said(*range(11), "last")
     assert await session.get_items(2) == said(10, "last")
-    assert await session.get_items(0) == []
+    assert await session.get_items(0) == await session.get_items(-1) == []
     await session.clear_session()
     assert (await session.get_items(), await session.pop_item()) == ([], None)
     assert await other.get_items() == said("mine")

@@ -64,13 +64,15 @@ class HardwonStore(Adapter, BaseStore):
         config: Mapping[str, Any] = index or {}
         _check_settings(config, "index", IndexConfig)
         _check_settings(ttl or {}, "ttl", TTLConfig)
+        self._fields = None if index is False else _checked_fields(config.get("fields") or ["$"])
         embed = config.get("embed")
         is_ours = embed is None or hasattr(embed, "name")
         self._open(memory, embed if is_ours else ensure_embeddings(embed))
         self.ttl_config = ttl
         self.collection = self.memory.collection(collection)
         self._unindexed = self.memory.collection(f"{collection}.unindexed")
-        self._fields = None if index is False else _checked_fields(config.get("fields") or ["$"])
+        # Namespaces keep users apart here, and `Memory.query` knows nothing of them.
+        self.collection.private = self._unindexed.private = True
         # Items that were written one after another need not be related, so they lend no context.
         self._mode: Any = {"mode": "hybrid", "context": 0} if hybrid else {"mode": "vector"}
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import hardwon
-from hardwon.aio.threads import Threads
+from hardwon.aio.threads import Pace, Threads
 
 if TYPE_CHECKING:
     from hardwon.memory import Memory
@@ -61,16 +61,21 @@ async def _take_turn(owner: object) -> _Transaction | None:
     return transaction
 
 
-async def offload(owner: object, work: Callable[[], T], *, finish: bool = False) -> T:
+async def offload(
+    owner: object, work: Callable[[], T], *, finish: bool = False, pace: Pace | None = None
+) -> T:
     """Run `work` on a thread: that of the task's transaction on `owner`, if it is in one.
 
-    With `finish`, a cancelled caller waits for the work to end before it goes on.
+    With `finish`, a cancelled caller waits for the work to end before it goes on. Calls of one kind
+    share a `pace`.
     """
+    if pace and pace.quick:
+        await asyncio.sleep(0)  # The result may be ready at once, and other tasks need their turn.
     transaction = await _take_turn(owner) if owner in _transactions.get() else None
     if transaction is None:
-        return await _pool(os.getpid()).run(work, finish)
+        return await _pool(os.getpid()).run(work, finish, pace)
     try:
-        return await transaction.thread.run(work, finish)
+        return await transaction.thread.run(work, finish, pace)
     finally:
         transaction.turn.release()
 
@@ -78,15 +83,13 @@ async def offload(owner: object, work: Callable[[], T], *, finish: bool = False)
 class Handle:
     """Stands for an object. Await a call to make it, or an attribute to read it."""
 
-    __slots__ = ("_owner", "_path", "_root")
     _owner: Any
+    _pace: Pace
     _path: tuple[str, ...]
     _root: Any
 
     def __init__(self, owner: object, root: object, path: tuple[str, ...] = ()) -> None:
-        object.__setattr__(self, "_owner", owner)
-        object.__setattr__(self, "_root", root)
-        object.__setattr__(self, "_path", path)
+        vars(self).update(_owner=owner, _root=root, _path=path, _pace=Pace())
 
     def __repr__(self) -> str:
         return f"<awaitable {'.'.join([repr(self._root), *self._path])}>"
@@ -95,7 +98,8 @@ class Handle:
         if name.startswith("_"):
             raise AttributeError(name)
         # Looked up later, on the thread: the first use of a part imports it.
-        return Handle(self._owner, self._root, (*self._path, name))
+        handle = vars(self)[name] = Handle(self._owner, self._root, (*self._path, name))
+        return handle
 
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._target(), name, value)
@@ -104,7 +108,7 @@ class Handle:
         return Call(self._owner, self._invoke(args, options))
 
     def __await__(self) -> Generator[Any, None, Any]:
-        return self._result(self._target).__await__()
+        return _result(self._owner, self._target).__await__()
 
     async def __aiter__(self) -> AsyncIterator[Any]:
         for item in await offload(self._owner, lambda: list(self._target())):
@@ -123,13 +127,12 @@ class Handle:
         loop = asyncio.get_running_loop()
 
         def work() -> Any:
+            if not any(map(callable, (*args, *options.values()))):
+                return self._target()(*args, **options)
             named = {name: _plain(value, loop) for name, value in options.items()}
             return self._target()(*[_plain(value, loop) for value in args], **named)
 
-        return await self._result(work)
-
-    async def _result(self, work: Callable[[], Any]) -> Any:
-        return _handed_back(self._owner, await offload(self._owner, work))
+        return await _result(self._owner, work, self._pace)
 
 
 class Call(Coroutine[Any, Any, Any]):
@@ -163,8 +166,6 @@ class Call(Coroutine[Any, Any, Any]):
 
 class AsyncMemory(Handle):
     """An open store, with all that `hardwon.Memory` has."""
-
-    __slots__ = ()
 
     def __init__(self, memory: Memory) -> None:
         super().__init__(memory, memory)
@@ -230,10 +231,14 @@ def wrap(target: Any) -> Any:
     return AsyncMemory(target) if isinstance(target, hardwon.Memory) else Handle(target, target)
 
 
+async def _result(owner: object, work: Callable[[], Any], pace: Pace | None = None) -> Any:
+    return _handed_back(owner, await offload(owner, work, pace=pace))
+
+
 async def _enter(owner: object, manager: Any) -> Any:
     if isinstance(manager, AsyncMemory):
         return manager
-    return _handed_back(owner, await offload(owner, lambda: _unwrapped(manager).__enter__()))
+    return await _result(owner, lambda: _unwrapped(manager).__enter__())
 
 
 async def _exit(owner: object, manager: Any, failure: tuple[Any, ...]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from hardwon.db import Row
+from hardwon.kv.log import Log
 from hardwon.kv.search import EntrySearch
 from hardwon.kv.tables import Tables
 from hardwon.parts import Candidate, Context, Part
@@ -46,19 +47,24 @@ class KeyValue(Part):
         value: Any,
         namespace: str = "default",
         ttl: float | datetime.timedelta | None = None,
+        *,
+        private: bool = False,
     ) -> None:
-        """Store any JSON value. With `ttl`, in seconds, it is gone after that long."""
+        """Store any JSON value. With `ttl`, in seconds, it is gone after that long.
+
+        `Memory.query` never searches a `private` key.
+        """
         namespace, key = _checked(namespace, key)
         encoded, now = to_json(value, f"the value of {key!r}"), self._clock()
         expires_at = expiry(ttl, now)
         with self._db.write():
             replaced = self._tables.delete(namespace, key)
             self._search.forget(replaced + self._tables.delete_expired(now, _SWEPT_BY_A_WRITE))
-            self._tables.insert(namespace, key, encoded, now, expires_at)
+            self._tables.insert(namespace, key, encoded, now, expires_at, bool(private))
 
     def get(self, key: str, namespace: str = "default", default: Any = None) -> Any:
-        entry = self.entry(key, namespace)
-        return default if entry is None else entry.value
+        row = self._tables.get(*_checked(namespace, key), self._clock())
+        return from_json(row[1]) if row else default
 
     def entry(self, key: str, namespace: str = "default") -> Entry | None:
         """The value with its times, or None."""
@@ -93,13 +99,17 @@ class KeyValue(Part):
         )
         return [_entry(row) for row in rows]
 
+    def log(self, namespace: str) -> Log:
+        """A sequence of values in that namespace, which `Memory.query` never searches."""
+        return Log(check_name(namespace, "namespace"), self._tables, self._clock, self.delete)
+
     def namespaces(self) -> builtins.list[str]:
         with self._db.read():
             return self._tables.namespaces(self._clock())
 
     def status(self) -> dict[str, Any]:
-        counts = self._tables.counts(self._clock())
-        return {"keys": sum(counts.values()), "namespaces": len(counts)}
+        keys, namespaces = self._tables.counts(self._clock())
+        return {"keys": keys, "namespaces": namespaces}
 
     def _trim(self) -> None:
         with self._db.write():

@@ -11,6 +11,7 @@ from mcp.types import ToolAnnotations
 
 import hardwon
 from hardwon.aio import offload
+from hardwon.aio.threads import Pace
 from hardwon.mcp.tools import Tools
 from hardwon.memory import Memory
 
@@ -64,11 +65,12 @@ def build_server(memory: Memory) -> MCPServer[Any]:
 
 def _served(tool: Callable[..., Any], memory: Memory) -> Callable[..., Any]:
     """Runs on our threads, which cost less than the SDK's. Only a `ToolError` is explained."""
+    pace = Pace()
 
     @functools.wraps(tool)
     async def call(**arguments: Any) -> Any:
         try:
-            return await offload(memory, functools.partial(tool, **arguments))
+            return await offload(memory, functools.partial(tool, **arguments), pace=pace)
         except hardwon.Error as error:
             raise ToolError(str(error)) from error
 

@@ -1,4 +1,5 @@
 import json
+import sys
 from typing import Any
 
 import click
@@ -22,12 +23,13 @@ def command() -> None:
 @namespace_option
 @click.option("--ttl", type=float, help="Seconds until the key expires.")
 @click.option("--parse", is_flag=True, help="VALUE is JSON. Otherwise it is kept as text.")
+@click.option("--private", is_flag=True, help="Keep it out of `hardwon query`.")
 @with_console
 def set_(
-    console: Console, key: str, value: str, namespace: str, ttl: float | None, parse: bool
+    console: Console, key: str, value: str, namespace: str, parse: bool, **options: Any
 ) -> None:
     """Store a value. Put -- before one that starts with a dash."""
-    console.open(create=True).kv.set(key, JSON(value) if parse else value, namespace, ttl)
+    console.open(create=True).kv.set(key, JSON(value) if parse else value, namespace, **options)
     console.show({"key": key, "namespace": namespace}, f"Stored {key}.")
 
 
@@ -40,7 +42,10 @@ def get(console: Console, key: str, namespace: str) -> None:
     entry = console.open().kv.entry(key, namespace)
     if entry is None:
         raise _absent(key, namespace)
-    console.show(entry.value, _as_text(entry.value))
+    if console.as_json or sys.stdout.isatty():
+        console.show(entry.value, _as_text(entry.value))
+    else:  # A file or a program gets every character, even those that a terminal would obey.
+        click.echo(_as_text(entry.value).encode())
 
 
 @command.command("list")
