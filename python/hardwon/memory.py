@@ -71,7 +71,9 @@ def open(
     if not create and path != ":memory:" and not os.path.exists(path):
         raise MissingFileError(f"there is no store at {path}")
     db = Database(path, check_number(timeout, "timeout", 0))
-    context = Context(db, clock, random.Random(seed), lambda: given or load_embedder())
+    context = Context(
+        db, clock, random.Random(seed), lambda: load_embedder() if given is None else given
+    )
     if given is not None:
         # The default embedder is checked when it is first needed: keys and status work without.
         with ExitStack() as on_failure:
@@ -141,15 +143,20 @@ class Memory:
     def backup(
         self, path: FilePath, *, overwrite: bool = False, progress: Progress | None = None
     ) -> int:
-        """Copy one state of the store while others go on writing. Gives the size in bytes."""
-        from hardwon.operations.upkeep import backup
+        """Copy one state of the store while others go on writing. Gives the size in bytes.
 
+        A `.gz` name compresses.
+        """
+        from hardwon.transfer.backups import backup
+
+        self._refuse_in_transaction("backup")
         return backup(self._context.db, path, overwrite, progress)
 
     def compact(self, *, progress: Progress | None = None) -> Compaction:
         """Apply retention, erase what has expired, tune the indexes and shrink the file."""
         from hardwon.operations.upkeep import compact
 
+        self._refuse_in_transaction("compact")
         return compact(self._context, self._parts(), progress)
 
     def reembed(
@@ -161,6 +168,7 @@ class Memory:
         """
         from hardwon.operations.upkeep import reembed
 
+        self._refuse_in_transaction("reembed")
         return reembed(self._context, self._parts(), embedder, progress)
 
     def export(
@@ -182,8 +190,9 @@ class Memory:
         """Read an export, an earlier tool's store, or records as JSON Lines, CSV or .npy.
 
         Records go into `collection`, by default the file's name. Their options are `id_field`,
-        `text_field`, `vector_field`, `vectors` (a .npy file), `metric`, `encoding`, and
-        `overwrite`, which lets them replace other records that have their ids.
+        `text_field`, `vector_field`, `vectors` (a .npy file), `metric`, `encoding`,
+        `as_number` and `as_text` (lists of CSV columns), and `overwrite`, which lets them replace
+        other records that have their ids.
         """
         from hardwon.transfer.importing import import_file
 
@@ -277,6 +286,10 @@ class Memory:
         from hardwon.recovery import Recovery
 
         return Recovery(self._context, self.bank, self.feedback)
+
+    def _refuse_in_transaction(self, what: str) -> None:
+        if not self._context.db.idle:
+            raise InputError(f"`{what}` cannot run inside a transaction")
 
     def _parts(self) -> dict[str, Part]:
         return {name: getattr(self, name) for name in PARTS}

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -20,6 +21,26 @@ def test_a_backup_is_one_state_of_a_store_that_is_being_written(mem, path, words
     with hardwon.open(path.with_name("backup.db"), words) as copy:
         assert len(copy.collection("points")) == 500 and not problems(copy)
         assert copy.collection("points").search(random_vectors(1)[0])[0].id == "0"
+
+
+def test_a_gz_backup_is_compressed_and_can_be_unpacked_or_imported(mem, words, tmp_path):
+    mem.kv.set("a", 1)
+    target = tmp_path / "copies" / "monday.db.gz"
+    assert mem.backup(target) == target.stat().st_size and [*target.parent.iterdir()] == [target]
+    (tmp_path / "plain.db").write_bytes(gzip.decompress(target.read_bytes()))
+    with hardwon.open(tmp_path / "plain.db") as copy, hardwon.open(":memory:", words) as other:
+        other.import_file(target)
+        assert copy.kv.get("a") == other.kv.get("a") == 1
+        target.write_bytes(target.read_bytes()[:-20])
+        with pytest.raises(errors.InputError, match="not a whole gzip"):
+            other.import_file(target)
+
+
+@pytest.mark.parametrize("write", ["backup", "export"])
+@pytest.mark.parametrize("name", ["copy.zip", "copy.tar.gz", "copy.ZST"])
+def test_a_name_that_promises_another_format_is_refused(mem, tmp_path, write, name):
+    with pytest.raises(errors.InputError, match=r"\.gz"):
+        getattr(mem, write)(tmp_path / name)
 
 
 def test_a_store_in_memory_can_be_backed_up(path):

@@ -75,6 +75,10 @@ def test_another_encoding_is_refused_until_it_is_named(mem, write, encoding):
         ["12", "about 5"],
         ["3/15/24", "4/1/24"],
         [".5", ".25"],
+        ["1.1", "1.10"],
+        ["3.10", "3.11"],
+        ["7", "007"],
+        ["12", "9007199254740993"],
     ],
 )
 def test_doubtful_numbers_stay_text_and_the_import_says_so(mem, write, cells):
@@ -88,6 +92,10 @@ def test_doubtful_numbers_stay_text_and_the_import_says_so(mem, write, cells):
     [
         (["1.234", "1.234,5"], [1234, 1234.5]),
         (["1,234", "\u22121,234.5"], [1234, -1234.5]),
+        (["1.0", "2.5"], [1.0, 2.5]),
+        (["1.10", "3.00"], [1.1, 3.0]),
+        (["1.10", "-2.25"], [1.1, -2.25]),
+        (["1,10", "2,25"], [1.1, 2.25]),
         (["1e-05", "#N/A"], [1e-5, None]),
         (['["a", "b"]', "[]"], [["a", "b"], []]),
         (["NA", "EU"], ["NA", "EU"]),
@@ -99,6 +107,17 @@ def test_doubtful_numbers_stay_text_and_the_import_says_so(mem, write, cells):
 def test_a_column_is_read_in_the_one_way_that_fits_all_its_cells(mem, write, cells, values):
     done = mem.import_file(write("notes.csv", f"id;text;n\nb;one;{cells[0]}\na;two;{cells[1]}"))
     assert [metadata["n"] for *_, metadata in held(mem)] == values and not done.notes
+
+
+def test_a_column_is_an_amount_or_a_text_by_its_name_or_when_told(mem, cli, write):
+    file = write("notes.csv", "id,text,Unit price,size,release,room\na,one,1.10,1.10,1.10,12\n")
+    assert "--as-number" in mem.import_file(file).notes[0]
+    assert held(mem)[0][2] == {"Unit price": 1.1, "size": "1.10", "release": "1.10", "room": 12}
+    mem.import_file(file, as_number=["Size"], as_text=["room", "unit price"], overwrite=True)
+    assert held(mem)[0][2] == {"Unit price": "1.10", "size": 1.1, "release": "1.10", "room": "12"}
+    file = write("notes.csv", "text,n\none,1\ntwo,many\n")
+    for column, cause in (("n", "line 3 has 'many'"), ("m", "no column 'm'"), ("text", "use")):
+        assert cause in cli("import", file, "--as-number", column).stderr
 
 
 GOOD = "".join(json.dumps({"id": id, "text": "fine"}) + "\n" for id in names(600))
@@ -192,6 +211,12 @@ def test_npy_rows_are_named_by_number(mem, tmp_path, dtype):
     np.save(tmp_path / "more.npy", random_vectors(5, seed=1))
     with pytest.raises(errors.MismatchError, match=r"row 0: .*overwrite"):
         mem.import_file(tmp_path / "more.npy", "points")
+
+
+def test_a_gzipped_npy_is_read(mem, write, tmp_path):
+    np.save(tmp_path / "v.npy", np.eye(2))
+    mem.import_file(write("points.npy.gz", gzip.compress((tmp_path / "v.npy").read_bytes())))
+    assert np.array_equal(mem.collection("points").vectors(names(2)), np.eye(2))
 
 
 def test_a_bad_npy_is_refused(mem, tmp_path):

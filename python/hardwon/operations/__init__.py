@@ -1,1 +1,1 @@
-"""Work on a whole store: status, doctor, backup, compaction and re-embedding."""
+"""Work on a whole store: status, doctor, compaction and re-embedding."""

@@ -1,17 +1,16 @@
-"""Backup, compaction and the change to another model."""
+"""Compaction, and the change to another model."""
 
-import os
 from collections.abc import Mapping
 
 import msgspec
 
 from hardwon.collections import audit, reembedding
 from hardwon.collections.tables import Tables
-from hardwon.db import Database, files, settings, upkeep
+from hardwon.db import Database, settings, upkeep
 from hardwon.embedding.embedder import Embedder, check_embedder, load_embedder
 from hardwon.embedding.embeddings import Embeddings
 from hardwon.engine.contract import Progress
-from hardwon.errors import BusyError, InputError
+from hardwon.errors import BusyError
 from hardwon.parts import Context, Part
 
 
@@ -27,17 +26,8 @@ class Reembedding(msgspec.Struct, frozen=True):
     """How many this call embedded. An interrupted call may have done the others."""
 
 
-def backup(db: Database, path: object, overwrite: bool, progress: Progress | None) -> int:
-    target = files.check_path(path, "the backup's path")
-    _refuse_in_transaction(db, "backup")
-    with db.twin() as reader, files.replacing(target, db.path, overwrite) as temporary:
-        upkeep.copy(reader, temporary, progress)
-        return os.path.getsize(temporary)
-
-
 def compact(context: Context, parts: Mapping[str, Part], progress: Progress | None) -> Compaction:
     db, tables = context.db, Tables(context.db)
-    _refuse_in_transaction(db, "compact")
     before = _bytes_on_disk(db)
     for part in parts.values():
         part._trim()
@@ -64,7 +54,6 @@ def reembed(
     progress: Progress | None,
 ) -> Reembedding:
     db, embeddings = context.db, context.embeddings
-    _refuse_in_transaction(db, "reembed")
     if embedder is None:
         embedder = embeddings.embedder
     new = load_embedder(embedder) if isinstance(embedder, str) else check_embedder(embedder)
@@ -81,11 +70,6 @@ def reembed(
         for part in parts.values():
             part._reembed()
     return Reembedding(new.name, previous, run.embedded)
-
-
-def _refuse_in_transaction(db: Database, what: str) -> None:
-    if not db.idle:
-        raise InputError(f"`{what}` cannot run inside a transaction")
 
 
 def _bytes_on_disk(db: Database) -> int:

@@ -1,1 +1,1 @@
-"""Moves data out of a store and into one: exports, users' records and earlier tools' files."""
+"""Moves data out of a store and into one: backups, exports, records and other tools' files."""

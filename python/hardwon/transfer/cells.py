@@ -14,6 +14,13 @@ Form: TypeAlias = Callable[[str], Any]
 
 _NO_VALUE = frozenset({"n/a", "#n/a", "na", "nan", "null", "none", "-"})
 _LOOKS_LIKE_A_NUMBER = re.compile(r"[-+(\u2212$\u20ac\u00a3]* ?\.?\d[\d.,'/\s]*[-%)$\u20ac\u00a3]?")
+# As numbers, version 1.10 would equal 1.1, and a long id would be rounded wherever it met a float.
+_LOSES_DIGITS = re.compile(r"\d+\.\d+0|\d{16,}")
+# No version or id has a sign, a separator of thousands, an exponent, or decimals that are all 0.
+_ONLY_AN_AMOUNT = re.compile(r"\d+\.00+|.*[^\d.].*")
+_NAME_OF_AN_AMOUNT = re.compile(
+    r"(?<![a-z])(amount|balance|cost|fee|price|rate|rating|salary|score|total|weight)s?(?![a-z])"
+)
 _DATES = (
     *("%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
@@ -23,13 +30,14 @@ _DATES = (
 class Column:
     """Call `see` on every cell that is not empty. Then `read` converts them."""
 
-    def __init__(self, separator: str) -> None:
+    def __init__(self, name: str, separator: str, *, as_number: bool) -> None:
         # Where commas part the cells, points are decimal.
-        comma_numbers = _numbers(",", "" if separator == "," else ".")
-        self._forms: list[Form] = [_boolean, _object, _numbers(".", ","), comma_numbers]
-        self._forms += [partial(_date, form) for form in _DATES]
+        self._forms = [_numbers(".", ","), _numbers(",", "" if separator == "," else ".")]
+        if not as_number:
+            self._forms += [_boolean, _object, *(partial(_date, form) for form in _DATES)]
+        self._is_amount = as_number or bool(_NAME_OF_AN_AMOUNT.search(name.casefold()))
         self._has_values = self._looks_like_numbers = False
-        self._doubt = self._obstacle = ""
+        self._doubt = self._obstacle = self._loss = ""
 
     def see(self, cell: str, line: int) -> None:
         if cell.lower() in _NO_VALUE:
@@ -52,14 +60,25 @@ class Column:
             self._obstacle = f"line {line} has {cell[:40]!r}"
         elif not self._doubt and values[0] != values[-1]:
             self._doubt = f"{cell!r} on line {line} may be {values[0]} or {values[-1]}"
+        if not self._is_amount:
+            self._is_amount = bool(_ONLY_AN_AMOUNT.fullmatch(cell))
+            if not self._loss and _LOSES_DIGITS.fullmatch(cell):
+                self._loss = f"{cell!r} on line {line} may be a version or an id"
+
+    @property
+    def why_text(self) -> str:
+        """What keeps the cells from being converted. Empty if nothing does."""
+        if self._obstacle or self._doubt or self._is_amount or not self._loss:
+            return self._obstacle or self._doubt
+        return f"{self._loss}; if it is an amount, name the column in `as_number` (--as-number)"
 
     @property
     def remark(self) -> str:
         """Why a column that looks like numbers or dates stays text."""
-        return self._doubt or (self._obstacle if self._looks_like_numbers else "")
+        return self.why_text if self._looks_like_numbers or self._doubt else ""
 
     def read(self, cell: str) -> Any:
-        if not (self._forms and self._has_values) or self._doubt:
+        if self.why_text or not self._has_values:
             return cell
         return None if cell.lower() in _NO_VALUE else self._forms[0](cell)
 

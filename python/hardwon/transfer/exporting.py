@@ -1,11 +1,10 @@
 """Writes one state of a store as JSON Lines."""
 
 import base64
-import gzip
 import math
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from typing import IO, Any
 
 import msgspec
@@ -17,9 +16,8 @@ from hardwon.db.schema import Table
 from hardwon.engine.contract import Progress
 from hardwon.errors import DamagedError
 from hardwon.parts import Context
-from hardwon.transfer import layout
+from hardwon.transfer import compression, layout
 from hardwon.transfer.layout import CollectionLine, End, Header, Line, RecordLine, RowLine
-from hardwon.transfer.source import is_gzipped
 from hardwon.transfer.tally import Exported, collection_label
 from hardwon.values import from_json
 
@@ -27,13 +25,13 @@ _LINES_PER_REPORT = 1000
 
 
 def export(context: Context, path: object, overwrite: bool, progress: Progress | None) -> Exported:
-    target = files.check_path(path, "the export's path")
-    with ExitStack() as stack:
-        db = stack.enter_context(context.db.twin())
-        temporary = stack.enter_context(files.replacing(target, db.path, overwrite))
-        file: Any = stack.enter_context(open(temporary, "wb"))
-        if is_gzipped(target):
-            file = stack.enter_context(gzip.GzipFile("", "wb", 1, file))
+    target = compression.check_target(path, "the export's path")
+    with (
+        context.db.twin() as db,
+        files.replacing(target, db.path, overwrite) as temporary,
+        open(temporary, "wb") as raw,
+        compression.through(raw, target, "wb") as file,
+    ):
         return write(db, context.clock(), file, progress)
 
 

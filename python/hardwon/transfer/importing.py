@@ -1,8 +1,9 @@
 """Tells the formats apart by what a file holds, and hands it to their reader."""
 
+import shutil
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from hardwon.db import Database, files, foreign
 from hardwon.engine.contract import Progress
 from hardwon.errors import FormatError, InputError, InputTypeError
 from hardwon.parts import Context, Part
-from hardwon.transfer import exporting, readers
+from hardwon.transfer import compression, exporting, readers
 from hardwon.transfer.earlier import agentic_qe, claude_flow
 from hardwon.transfer.earlier.intake import Intake
 from hardwon.transfer.earlier.rehearsal import rehearsed
@@ -54,6 +55,23 @@ def import_file(
     return run.tally.result(format)
 
 
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    """For the formats that cannot be read from a stream."""
+    if not compression.is_gzipped(path):
+        yield path
+        return
+    # Windows will not delete a file that is still mapped.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with (
+            path.open("rb") as raw,
+            compression.through(raw, path, "rb") as packed,
+            (plain := Path(folder, path.stem)).open("wb") as file,
+        ):
+            shutil.copyfileobj(packed, file)
+        yield plain
+
+
 class _Import:
     """Each method gives the name of the format that it read."""
 
@@ -74,13 +92,16 @@ class _Import:
 
     def read(self) -> str:
         source = self._source
-        with source.path.open("rb") as file:
+        with source.path.open("rb") as raw, compression.through(raw, source.path, "rb") as file:
             head = file.read(len(foreign.MAGIC))
         if head == foreign.MAGIC:
             return self._database()
         if head.startswith(_NPY_MAGIC):
-            self._options = msgspec.structs.replace(self._options, vectors=str(source.path))
-            return self._records(".npy", None)
+            if self._options.vectors is not None:
+                raise InputError(f"{source.path} holds vectors itself, so it takes no `vectors`")
+            with _unpacked(source.path) as plain:
+                self._options = msgspec.structs.replace(self._options, vectors=str(plain))
+                return self._records(".npy", None)
         if head.startswith(_ZIP_MAGIC):
             raise FormatError(f"{source.path} is a workbook or an archive; save it as CSV or .npy")
         first = next((line.strip() for _, line in source.filled_lines()), "")
@@ -112,7 +133,7 @@ class _Import:
         return self._records("JSON", readers.json_items(document))
 
     def _database(self) -> str:
-        with foreign.opened(self._source.path) as db:
+        with _unpacked(self._source.path) as plain, foreign.opened(plain) as db:
             if db.is_store:
                 return self._store(db.copy)
             if agentic_qe.recognises(db):
@@ -141,6 +162,8 @@ class _Import:
         return "a Hardwon export"
 
     def _records(self, format: str, rows: readers.Reader | None) -> str:
+        if format != "CSV" and (self._options.as_number or self._options.as_text):
+            raise InputError(f"`as_number` and `as_text` are for CSV, and this is {format}")
         load_records(self._context, self._source, rows, self._options, self.tally, self._progress)
         return format
 

@@ -36,6 +36,8 @@ class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     metric: str | None = None
     encoding: str = "utf-8"
     overwrite: bool = False
+    as_number: tuple[str, ...] = ()
+    as_text: tuple[str, ...] = ()
 
     @property
     def id_names(self) -> tuple[str, ...]:

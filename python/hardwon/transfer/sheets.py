@@ -31,7 +31,15 @@ class Sheet:
             roles.text: str,
             roles.vector: _vector,
         }
-        columns = {n: Column(self._separator) for n in self._names if n not in self._readers}
+        numbers, texts = self._named(options.as_number), self._named(options.as_text)
+        if clash := numbers & {*texts, *roles}:
+            raise InputError(f"the column {min(clash)!r} has another use, so it cannot be a number")
+        self._readers = dict.fromkeys(texts, str) | self._readers
+        columns = {
+            name: Column(name, self._separator, as_number=name in numbers)
+            for name in self._names
+            if name not in self._readers
+        }
         for line, cells in self._cells(None) if columns else ():
             for name, cell in cells.items():
                 if name in columns:
@@ -43,6 +51,10 @@ class Sheet:
             )
         for name, column in columns.items():
             self._readers[name] = column.read
+            if name in numbers and column.why_text:
+                raise source.fault(
+                    f"column {name!r}", InputError(f"not numbers: {column.why_text}")
+                )
             if column.remark:
                 tally.notes.append(f"The column {name!r} was kept as text: {column.remark}.")
 
@@ -54,6 +66,12 @@ class Sheet:
             except InputError as error:
                 raise self._source.fault(f"line {line}", error) from None
             yield f"line {line}", row
+
+    def _named(self, wanted: tuple[str, ...]) -> set[str]:
+        spelled = {folded(name): name for name in self._names}
+        if absent := [name for name in wanted if folded(name) not in spelled]:
+            raise InputError(f"{self._source.path} has no column {absent[0]!r}, only {self._names}")
+        return {name if name in self._names else spelled[folded(name)] for name in wanted}
 
     def _find_header(self, options: Options) -> tuple[int, str, list[str]]:
         """The first line that, under some separator, names a column that we need."""

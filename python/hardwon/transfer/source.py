@@ -1,10 +1,8 @@
 """A text file to import, which can be read line by line as often as needed."""
 
-import gzip
 import io
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,16 +11,13 @@ from typing import Any
 
 from hardwon.engine.contract import Progress
 from hardwon.errors import InputError, LimitError
+from hardwon.transfer.compression import is_gzipped, through
 
 MAX_LINE_CHARS = 128 * 2**20
 MAX_DOCUMENT_CHARS = 256 * 2**20
 _LINES_PER_REPORT = 256
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _ADVICE = "save it as UTF-8, or name its `encoding`, such as cp1252 or utf-16"
-
-
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
 
 
 @dataclass(frozen=True)
@@ -37,8 +32,7 @@ class Source:
     def lines(self, progress: Progress | None = None) -> Iterator[str]:
         size, number = self.path.stat().st_size, 0
         try:
-            with self.path.open("rb") as raw:
-                stream: Any = gzip.GzipFile(fileobj=raw) if is_gzipped(self.path) else raw
+            with self.path.open("rb") as raw, through(raw, self.path, "rb") as stream:
                 text = io.TextIOWrapper(stream, self.encoding, "surrogateescape", newline="")
                 while line := text.readline(MAX_LINE_CHARS + 1):
                     number += 1
@@ -55,8 +49,6 @@ class Source:
             raise InputError(
                 f"{self.path}, line {number or 1}: it is not {self.encoding} text; {_ADVICE}"
             ) from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{self.path} is not a whole gzip file: {error}") from None
         except LookupError:
             raise InputError(f"there is no text encoding named {self.encoding!r}") from None
         if progress:

@@ -8,6 +8,9 @@ from hardwon.cli.console import Console, with_console
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 @with_console
 def command(console: Console, file: str, overwrite: bool) -> None:
-    """Copy the store to FILE, while others go on using it. The copy is a store too."""
+    """Copy the store to FILE, while others go on using it. The copy is a store too.
+
+    It is compressed if its name ends in .gz.
+    """
     size = console.open().backup(file, overwrite=overwrite, progress=console.progress("Copying"))
     console.show({"path": file, "bytes": size}, f"Wrote {size / 1e6:.1f} MB to {file}.")

@@ -14,6 +14,8 @@ from hardwon.cli.console import Console, table, with_console
 @click.option("--vectors", metavar="NPY", help="A .npy file with a vector for each record.")
 @click.option("--metric", type=click.Choice(["cos", "ip", "l2sq"]), help="For a new collection.")
 @click.option("--encoding", help="Of a text file, such as cp1252 or utf-16. Default: UTF-8.")
+@click.option("--as-number", multiple=True, metavar="COLUMN", help="Read 1.10 there as 1.1.")
+@click.option("--as-text", multiple=True, metavar="COLUMN", help="Keep its cells as they are.")
 @click.option("--overwrite", is_flag=True, help="Replace stored records that have the same ids.")
 @with_console
 def command(console: Console, file: str, collection: str | None, **options: Any) -> None:
