@@ -1,6 +1,10 @@
 import json
+import os
+from types import SimpleNamespace
 
 import pytest
+
+from hardwon.cli import main
 
 
 def parsed(result):
@@ -44,6 +48,7 @@ def test_records(cli, engine):
         (["search", "pints", "x"], "no collection 'pints'; this store has points"),
         (["search", "points", "--vector", "[1, 2, 3]"], "dimension 2, not 3"),
         (["search", "points", "x", "--where", "{n: 1}"], "not JSON"),
+        (["serach", "points"], "Did you mean 'search'"),
         (["search", "points"], "give a TEXT"),
         (["kv", "set", "a", "--typo"], "No such option"),
         (["kv", "set", "a", "{", "--parse"], "not JSON"),
@@ -64,6 +69,23 @@ def test_reading_does_not_create_a_store(cli, path):
 def test_stored_text_cannot_drive_the_terminal(cli):
     cli("kv", "set", "title", "\x1b]0;owned\x07")
     assert "\x1b" not in cli("kv", "list").stdout
+
+
+def test_a_piped_value_is_exact(cli):
+    cli("kv", "set", "page", "a\r\nb\x0c\x1b[1m")
+    assert cli("kv", "get", "page").stdout_bytes == b"a\r\nb\x0c\x1b[1m\n"
+
+
+def test_a_private_key_is_not_searched(cli):
+    cli("kv", "set", "diet", "no peanuts", "--private")
+    assert parsed(cli("query", "no peanuts", "--json")) == []
+
+
+def test_texts_are_not_expanded_on_windows(cli, path, monkeypatch):
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr("sys.argv", ["hardwon", "kv", "set", "glob", "*", "--db", str(path)])
+    main(standalone_mode=False)
+    assert cli("kv", "get", "glob").stdout == "*\n"
 
 
 def test_another_embedder_is_refused(cli, monkeypatch):

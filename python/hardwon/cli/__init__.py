@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+from collections import UserDict
+from typing import Any
 
 import click
 
@@ -9,24 +11,30 @@ import hardwon
 from hardwon.cli import commands
 
 
-class _Commands(click.Group):
-    """Imports only the subcommand that runs."""
+class _Commands(UserDict[str, Any]):
+    """Holds the modules' names, and imports only the subcommand that is asked for."""
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        # A module has a trailing underscore where its command's name is a keyword.
-        return sorted(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module in pkgutil.iter_modules(commands.__path__):
-            if module.name.rstrip("_") == cmd_name:
-                found: click.Command = importlib.import_module(
-                    f"{commands.__name__}.{module.name}"
-                ).command
-                return found
-        return None
+    def __getitem__(self, name: str) -> click.Command:
+        found: click.Command = importlib.import_module(self.data[name]).command
+        return found
 
 
-@click.group("hardwon", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+class _Main(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click would rewrite texts that hold *, ~ or %NAME%, even quoted ones.
+        return super().main(*args, windows_expand_args=False, **options)
+
+
+@click.group(
+    "hardwon",
+    cls=_Main,
+    # A module has a trailing underscore where its command's name is a keyword.
+    commands=_Commands(
+        (module.name.rstrip("_"), f"{commands.__name__}.{module.name}")
+        for module in pkgutil.iter_modules(commands.__path__)
+    ),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(hardwon.__version__, prog_name="hardwon")
 def main() -> None:
     """Memory for AI agents that gets better with use."""
