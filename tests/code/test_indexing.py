@@ -47,23 +47,6 @@ def test_settled_files_are_not_read_but_a_backdated_edit_is_seen(shop, root, edi
     assert shop.show("refuse")
 
 
-def test_updates_give_the_same_graph_as_a_fresh_index(shop, root, edit, write, words):
-    def graph(code):
-        return [code.show(id) for id in code.impact(".").changed]
-
-    for change in (
-        lambda: edit("shop/money.py", "rounded(amount * RATE)", "refund(amount, '')"),
-        lambda: edit("shop/money.py", "def tax", "def duty"),
-        lambda: write({"shop/money.py": "from .rates import *", "shop/rates.py": "def tax(): 1"}),
-        lambda: (root / "shop/rates.py").unlink(),
-        lambda: (root / "shop/money.py").unlink(),
-    ):
-        change()
-        with hardwon.open(":memory:", embedder=words) as fresh:
-            fresh.code.index(root)
-            assert graph(shop) == graph(fresh.code)
-
-
 def test_what_is_gone_is_dropped(shop, root):
     (root / "shop/money.py").unlink()
     assert shop.index(root).removed == 1

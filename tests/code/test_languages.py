@@ -156,3 +156,15 @@ def test_javascript_set_up_belongs_to_its_suite(code, write, impacted):
     code.index(write(TYPESCRIPT))
     assert impacted("Cart.constructor") == {"Basket::totals", "Basket::counts %i"}
     assert impacted("Cart.size") == {"Basket::counts %i"}
+
+
+def test_many_wildcard_imports_in_rust(code, write):
+    foreign = "".join(f"use crate{n}::*;\n" for n in range(12))
+    files = {
+        "src/lib.rs": "pub mod a { }\npub use b::*;",
+        "src/b.rs": "pub mod inner;",
+        "src/b/inner.rs": "pub fn deep() {}",
+        "src/c.rs": f"{foreign}use crate::*;\nuse inner::*;\nfn f() {{ deep(); unknown() }}",
+    }
+    code.index(write(files))
+    assert code.show("f")[0].calls == ["src/b/inner.rs::deep"]

@@ -3,16 +3,15 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 
 from hardwon.code.diffs import Edit, FileChange
 from hardwon.code.facts import Definition, Facts, Node
-from hardwon.code.indexer import read_source, symbols_of
+from hardwon.code.indexer import read_source
 from hardwon.code.languages import family_of, is_test_code
-from hardwon.code.linker import link
 from hardwon.code.network import Network
 from hardwon.code.paths import Paths
-from hardwon.code.tables import Tables
+from hardwon.code.tables import FileState, Tables
 from hardwon.errors import NotFoundError
 
 _LINES = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
@@ -35,7 +34,7 @@ class Touched:
 
     @cached_property
     def _paths(self) -> Paths:
-        return Paths(self._tables.root, self._network.files)
+        return Paths(self._tables.root, self._network.paths)
 
     def add_named(self, name: str) -> None:
         """A file, a folder, `file:line`, `file:first-last`, or the name of a definition."""
@@ -49,7 +48,7 @@ class Touched:
         elif path := self._paths.match(name):
             self._add_file(path, FileChange())
         elif os.path.isdir(os.path.join(root, name)) and (below := self._paths.below(name)):
-            self._ids.update(node.id for path in below for node in self._network.files[path])
+            self._ids.update(node.id for path in below for node in self._network.file(path))
         elif os.path.exists(os.path.join(root, name)):
             self._add_file(self._paths.relative(name), FileChange())
         else:
@@ -72,11 +71,11 @@ class Touched:
 
     def _within(self, outer: Node) -> list[Node]:
         inside = f"{outer.id}::"
-        return [n for n in self._network.files[outer.path] if f"{n.id}::".startswith(inside)]
+        return [n for n in self._network.file(outer.path) if f"{n.id}::".startswith(inside)]
 
     def _add_file(self, path: str, change: FileChange) -> None:
         absolute = os.path.join(self._tables.root, path)
-        if path in self._network.files:
+        if path in self._network.paths:
             self._ids.update(node.id for node in self._edited(path, change))
         elif family_of(path) and not os.path.exists(absolute) and not path.endswith(".go"):
             # A file that the diff leaves in being was not deleted: the diff names it otherwise.
@@ -91,9 +90,9 @@ class Touched:
         fits = all(text.get(n, "").strip() == new.strip() for n, new in change.new_text.items())
         facts = self._tables.facts(path)
         if change.edits is None or not fits or not facts or facts.has_errors:
-            yield from self._network.files[path]
+            yield from self._network.file(path)
             return
-        owners, module = self._network.owners_of_lines(path), self._network.nodes[path]
+        owners, module = self._network.owners_of_lines(path), self._network[path]
         for edit in change.edits:
             for line in edit.added:
                 owner = owners.get(line, module)
@@ -109,7 +108,7 @@ class Touched:
             if not _SAYS_NOTHING.match(text):
                 indent = len(text) - len(text.lstrip())
                 while outermost.parent and not _belongs(text, indent, outermost):
-                    outermost = self._network.nodes[outermost.parent]
+                    outermost = self._network[outermost.parent]
         if outermost is not node or (edit.removed and node.name):
             yield from (node, outermost)
         elif not all(map(_SAYS_NOTHING.match, edit.removed)):
@@ -119,16 +118,17 @@ class Touched:
         """The nodes that would load these files if they were still there."""
         if not deleted:
             return set()
-        files, empty = self._tables.files(), Facts([Definition("", "module")], [])
-        facts = cache(lambda path: self._tables.facts(path) or empty)
+        from hardwon.code.relinking import relink
+
+        files = self._tables.files()
+        restored = files | dict.fromkeys(deleted, FileState("", "", "", False))
+        empty = dict.fromkeys(deleted, Facts([Definition("", "module")], []))
         importers = set()
-        for family in set(map(family_of, deleted)):
-            symbols = symbols_of(self._tables, family, files, facts, also=deleted)
-            for path in self._network.files:
-                for node in link(path, facts(path), symbols) if family_of(path) == family else ():
-                    reached = (*node.imports, *node.uses, *node.guesses)
-                    if any(id.partition("::")[0] in deleted for id in reached):
-                        importers.add(node.id if node.id in self._network.nodes else path)
+        for path, nodes, _ in relink(self._tables, self._network.version, files, restored, empty):
+            for node in nodes if path not in deleted else ():
+                reached = (*node.imports, *node.uses, *node.guesses)
+                if any(id.partition("::")[0] in deleted for id in reached):
+                    importers.add(node.id if node.id in self._network else path)
         return importers
 
 

@@ -23,42 +23,43 @@ def attach(
     tests: Mapping[str, Mapping[str, Sequence[int]]],
     now: float,
 ) -> int:
-    match = cache(Paths(tables.root, network.files).match)
+    match = cache(Paths(tables.root, network.paths).match)
     owners = cache(network.owners_of_lines)
     measured: dict[str, dict[int, int]] = defaultdict(dict)
     for name, lines in files.items():
         if path := match(name):
             for line, hits in lines.items():
                 measured[path][line] = measured[path].get(line, 0) + hits
-    test_id = _TestNames(network.tests if tests else ())
+    test_id = _TestNames(network.tests() if tests else ())
     covers: dict[str, set[str]] = defaultdict(set)
     for test, entered in tests.items():
         for name, numbers in entered.items():
             if test and (path := match(name)):
                 nodes = filter(None, map(owners(path).get, numbers))
                 covers[test_id(test)].update(node.id for node in nodes if node.kind == "function")
+    functions = by_function(network, measured)
     if measured or covers:
         with tables.db.write():
-            present = tables.files()
-            tables.put_coverage({path: measured[path] for path in measured if path in present})
+            tables.check(network.version)
+            tables.put_coverage(measured)
             tables.put_covers(covers, now)
-            runs = [test for test in tables.covers() if test not in network.nodes]
+            runs = [test for test in tables.covers() if test not in network] if covers else []
             tables.drop_covers(runs[MAX_NAMED_RUNS:])
-    return len(by_function(network, measured))
+    return len(functions)
 
 
 def by_function(network: Network, files: Mapping[str, Mapping[int, int]]) -> list[Gap]:
     """The coverage of each function that has measured lines."""
-    functions = {node.id for node in network.product_functions()}
+    functions = {node.id for node in network.product_functions(files)}
     found = []
     for path, lines in files.items():
-        owners = network.owners_of_lines(path) if path in network.files else {}
+        owners = network.owners_of_lines(path)
         inside = defaultdict(list)
         for line in sorted(lines):
             if line in owners and owners[line].id in functions:
                 inside[owners[line].id].append(line)
         for id, numbers in inside.items():
-            node = network.nodes[id]
+            node = network[id]
             # The lines of a `def` and its decorators run on import, whether or not it is called.
             body = [n for n in numbers if not any(a <= n < b for a, b in node.headers)] or numbers
             missing = [line for line in body if not lines[line]]

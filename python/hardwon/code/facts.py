@@ -53,6 +53,11 @@ class Definition(msgspec.Struct, array_like=True, gc=False):
     """The module and attribute of each import."""
 
     @property
+    def surface(self) -> tuple[object, ...]:
+        """All of it that the links of other files depend on."""
+        return self.name, self.kind, self.bases, self.decorators, self.registers
+
+    @property
     def is_fixture(self) -> bool:
         return any(name.endswith("fixture") for name in self.decorators)
 
@@ -65,14 +70,6 @@ class Facts(msgspec.Struct, array_like=True, gc=False):
     definitions: list[Definition]
     bindings: list[Binding]
     has_errors: bool = False
-
-    def surface(self) -> bytes:
-        """All that the links of other files depend on."""
-        shown = [
-            (d.name, d.kind, d.alias, d.owner, d.bases, d.decorators, d.registers)
-            for d in self.definitions
-        ]
-        return msgspec.json.encode([shown, self.bindings])
 
 
 class Node(msgspec.Struct, array_like=True, gc=False):
@@ -107,6 +104,16 @@ class Node(msgspec.Struct, array_like=True, gc=False):
     @property
     def name(self) -> str:
         return self.id.partition("::")[2]
+
+
+def every_module(folder: str) -> str:
+    """Stands, where a path would, for all the files below a folder."""
+    return f"{folder}/{EVERYTHING}"
+
+
+def member_id(family: str | None, name: str) -> str:
+    """Stands, where an id would, for a member of that name on any object."""
+    return f"::{family}::{name}"
 
 
 def node_id(path: str, name: str) -> str:

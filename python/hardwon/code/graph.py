@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from contextlib import suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from hardwon.code import coverage, diffs, tables
 from hardwon.code.network import Network
+from hardwon.code.reach import Reach
 from hardwon.code.results import CodeHit, Details, Function, Gap, Impact, IndexReport, Neighbour
-from hardwon.code.tables import Tables
+from hardwon.code.tables import Overtaken, Tables
 from hardwon.errors import InputError, InputTypeError, NotFoundError
 from hardwon.parts import Context, Finding, Part
 from hardwon.values import check_count, check_name, check_text
@@ -20,6 +23,20 @@ if TYPE_CHECKING:
 
 Folder: TypeAlias = str | os.PathLike[str]
 MAX_DIFF_CHARS = 256 * 2**20
+_Parameters = ParamSpec("_Parameters")
+_Answer = TypeVar("_Answer")
+
+
+def _again_if_overtaken(method: Callable[_Parameters, _Answer]) -> Callable[_Parameters, _Answer]:
+    """No lock is held while parsing or answering, yet an answer comes from one version."""
+
+    @wraps(method)
+    def repeated(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Answer:
+        while True:
+            with suppress(Overtaken):
+                return method(*arguments, **options)
+
+    return repeated
 
 
 class CodeGraph(Part):
@@ -32,8 +49,9 @@ class CodeGraph(Part):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._db = context.db
-        self._loaded: tuple[str | None, Network] | None = None
+        self._loaded: Network | None = None
 
+    @_again_if_overtaken
     def index(
         self,
         folder: Folder = ".",
@@ -55,7 +73,7 @@ class CodeGraph(Part):
         """Remove a folder's graph, coverage and search entries. Gives the folder."""
         rows = self._choose(root)
         with self._db.write():
-            if embedded := list(rows.embedded()):
+            if embedded := rows.embedded():
                 self._search(rows).drop(embedded)
             rows.drop()
         return rows.root
@@ -73,12 +91,18 @@ class CodeGraph(Part):
         `changed` names files, folders, `file:line`, `file:first-last` or definitions. `diff` is the
         text of a unified diff that has been applied. `since` is a Git revision, such as "HEAD".
         """
-        from hardwon.code.changes import Touched
-
         if not isinstance(changed, str | os.PathLike | Iterable):
             raise InputTypeError(f"changed must be a name or a list of names, not {changed!r}")
         listed = [changed] if isinstance(changed, str | os.PathLike) else changed
         names = [_path_text(name, "what changed") for name in listed]
+        return self._impact(names, diff, since, root)
+
+    @_again_if_overtaken
+    def _impact(
+        self, names: list[str], diff: str | None, since: str | None, root: Folder | None
+    ) -> Impact:
+        from hardwon.code.changes import Touched
+
         rows, network = self._current(root)
         touched = Touched(rows, network)
         for name in names:
@@ -89,13 +113,16 @@ class CodeGraph(Part):
         if since is not None:
             changes = diffs.changes_since(rows.root, check_name(since, "since"))
             touched.add_files(changes, from_root=True)
-        ids, every_test = touched.ids(), {test.id for test in network.tests}
-        tests = every_test if touched.untraced else set(network.reach.tests_reaching(ids))
-        for test, functions in rows.covers().items():
-            if test in every_test and not set(functions).isdisjoint(ids):
-                tests.add(test)
-        return Impact(sorted(tests), len(every_test), ids, sorted(touched.untraced))
+        ids = touched.ids()
+        if touched.untraced:
+            tests = {test.id for test in network.tests()}
+        else:
+            tests, wanted = Reach(network).tests_reaching(ids), set(ids)
+            covering = (test for test, ran in rows.covers().items() if not wanted.isdisjoint(ran))
+            tests |= {test for test in covering if test in network and network[test].kind == "test"}
+        return Impact(sorted(tests), network.total_tests, ids, sorted(touched.untraced))
 
+    @_again_if_overtaken
     def untested(self, limit: int | None = None, *, root: Folder | None = None) -> list[Function]:
         """Functions that no test runs, most complex first.
 
@@ -104,13 +131,15 @@ class CodeGraph(Part):
         rows, network = self._current(root)
         measured = {gap.id: gap.coverage for gap in coverage.by_function(network, rows.coverage())}
         entered = {id for functions in rows.covers().values() for id in functions}
-        functions = network.product_functions()
+        functions = network.product_functions(network.paths)
         unknown = [node for node in functions if node.id not in measured and node.id not in entered]
-        nodes = network.reach.unreached(unknown) + [n for n in functions if measured.get(n.id) == 0]
+        nodes = Reach(network).unreached(unknown)
+        nodes += [node for node in functions if measured.get(node.id) == 0]
         nodes.sort(key=lambda node: (-node.complexity, node.id))
-        found = [Function(node.id, network.line(node), node.complexity) for node in nodes]
-        return found[: _optional_count(limit, "limit")]
+        shown = nodes[: _optional_count(limit, "limit")]
+        return [Function(node.id, network.line(node), node.complexity) for node in shown]
 
+    @_again_if_overtaken
     def gaps(self, limit: int | None = None, *, root: Folder | None = None) -> list[Gap]:
         """Functions with lines that no test ran, by complexity times the share left uncovered."""
         rows, network = self._current(root)
@@ -123,6 +152,7 @@ class CodeGraph(Part):
         gaps.sort(key=lambda gap: (gap.complexity * (gap.coverage - 1), gap.id))
         return gaps[: _optional_count(limit, "limit")]
 
+    @_again_if_overtaken
     def callers(
         self, name: str, depth: int | None = 1, *, root: Folder | None = None
     ) -> list[Neighbour]:
@@ -131,6 +161,7 @@ class CodeGraph(Part):
         found = network.find(check_name(name, "name"))
         return network.callers(found, _optional_count(depth, "depth"))
 
+    @_again_if_overtaken
     def dependencies(
         self, name: str, depth: int | None = 1, *, reverse: bool = False, root: Folder | None = None
     ) -> list[Neighbour]:
@@ -139,15 +170,18 @@ class CodeGraph(Part):
         found = network.find(check_name(name, "name"))
         return network.dependencies(found, _optional_count(depth, "depth"), reverse)
 
+    @_again_if_overtaken
     def cycles(self, *, root: Folder | None = None) -> list[list[str]]:
         """Groups of files that import each other as they load."""
         return self._current(root)[1].cycles()
 
+    @_again_if_overtaken
     def show(self, name: str, *, root: Folder | None = None) -> list[Details]:
         """Each definition of that name, with its relations."""
         rows, network = self._current(root)
         return network.details(network.find(check_name(name, "name")), rows.covers())
 
+    @_again_if_overtaken
     def search(
         self,
         text: str,
@@ -164,6 +198,7 @@ class CodeGraph(Part):
         search.embed(network, progress, tests=tests)
         return search.find(text, k, ["test"] if tests else ["function", "class"])
 
+    @_again_if_overtaken
     def attach_coverage(
         self,
         files: Mapping[str, Mapping[int, int]],
@@ -177,7 +212,7 @@ class CodeGraph(Part):
         names = {os.path.basename(name.replace("\\", "/")) for name in files}
         measured = 0
         for root in filter(os.path.isdir, self.roots()):
-            if not names.isdisjoint(map(os.path.basename, Tables(self._db, root).files())):
+            if not names.isdisjoint(map(os.path.basename, Tables(self._db, root).sources())):
                 rows, network = self._current(root)
                 now = self._context.clock()
                 measured += coverage.attach(rows, network, files, tests or {}, now)
@@ -216,17 +251,16 @@ class CodeGraph(Part):
     def _update(self, rows: Tables, progress: Callable[[int, int], None] | None) -> IndexReport:
         from hardwon.code.indexer import update
 
-        report = update(rows, self._db.path, self._context.clock(), progress)
-        if (embedded := rows.embedded()) and (gone := embedded.keys() - rows.files().keys()):
-            self._search(rows).drop(list(gone))
+        report = update(rows, progress)
+        if gone := rows.embedded_but_gone():
+            self._search(rows).drop(gone)
         return report
 
     def _network(self, rows: Tables) -> Network:
-        with self._db.read():
-            version = rows.version()
-            if not self._loaded or self._loaded[0] != version:
-                self._loaded = version, Network(rows.nodes())
-            return self._loaded[1]
+        network = self._loaded
+        if network is None or network.version != rows.version():
+            network = self._loaded = Network(rows)
+        return network
 
     def _search(self, rows: Tables) -> Search:
         from hardwon.code.search import Search

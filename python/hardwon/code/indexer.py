@@ -3,68 +3,46 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
 from hardwon.code.facts import EVERYTHING, Facts, Node
 from hardwon.code.languages import MANIFESTS, family_of, implementation
-from hardwon.code.linker import link
+from hardwon.code.lookups import pack
+from hardwon.code.network import mentions
 from hardwon.code.results import IndexReport
-from hardwon.code.symbols import Symbols
-from hardwon.code.tables import FileState, Tables, encode
+from hardwon.code.tables import FileState, Linked, Tables, encode
 from hardwon.code.walk import MAX_FILES, walk
-from hardwon.errors import DamagedError, LimitError, MissingFileError
+from hardwon.errors import LimitError, MissingFileError
 
 Progress: TypeAlias = Callable[[int, int], None]
 _KINDS = ("file", "module", "class", "function", "test", "variable")
 _RELATIONS = ("contains", "imports", "calls", "uses", "tests", "covers")
 
 
-class _Overtaken(Exception):
-    """Another process indexed the same folder meanwhile."""
-
-
-def update(tables: Tables, store: str, now: float, progress: Progress | None) -> IndexReport:
+def update(tables: Tables, progress: Progress | None) -> IndexReport:
     """Parses and links outside the write lock, and stores the result in one transaction."""
     if not os.path.isdir(tables.root):
         raise MissingFileError(f"there is no folder {tables.root}")
-    while True:
-        try:
-            return _Update(tables, store).run(now, progress)
-        except _Overtaken:
-            continue
+    return _Update(tables).run(progress)
 
 
 def read_source(root: str, path: str) -> str:
     return Path(root, path).read_text("utf-8-sig", errors="replace")
 
 
-def symbols_of(
-    tables: Tables,
-    family: str | None,
-    files: Mapping[str, FileState],
-    facts: Callable[[str], Facts],
-    also: Iterable[str] = (),
-) -> Symbols:
-    paths = [path for path in {*files, *also} if family_of(path) == family]
-    manifests = {path: state.surface for path, state in files.items() if not family_of(path)}
-    layout = implementation(family)[1](os.path.basename(tables.root), paths, manifests)
-    return Symbols(layout, facts)
-
-
 class _Update:
-    def __init__(self, tables: Tables, store: str) -> None:
+    def __init__(self, tables: Tables) -> None:
         self._tables = tables
         with tables.db.read():
             self._version, self._known = tables.version(), tables.files()
-        self._listing = walk(tables.root, store)
+        self._listing = walk(tables.root, tables.db.path)
         self._changed: dict[str, FileState] = {}
         self._restamped: dict[str, str] = {}
         self._parsed: dict[str, Facts] = {}
 
-    def run(self, now: float, progress: Progress | None) -> IndexReport:
+    def run(self, progress: Progress | None) -> IndexReport:
         stamps, known = self._listing.stamps, self._known
         if len(stamps) > MAX_FILES:
             raise LimitError(f"{self._tables.root} has more than {MAX_FILES:,} source files")
@@ -80,7 +58,7 @@ class _Update:
         gone = known.keys() - stamps.keys()
         files = {path: self._changed.get(path) or known[path] for path in stamps}
         if self._changed or gone or self._version is None:
-            self._store(self._link(files, gone), gone, now)
+            self._store(self._link(files), gone)
         elif self._restamped and not self._tables.db.read_only:
             with self._tables.db.write():
                 if self._tables.version() == self._version:
@@ -105,60 +83,43 @@ class _Update:
             del self._listing.stamps[path]
             return
         source, stamp, old = text.encode(), self._listing.stamps[path], self._known.get(path)
-        digest = _digest(source)
+        digest = hashlib.sha256(source).hexdigest()[:32]
         if old and old.digest == digest:
             if old.stamp != stamp:
                 self._restamped[path] = stamp
         elif family := family_of(path):
             facts = self._parsed[path] = implementation(family)[0](path, source).read()
-            surface = _digest(facts.surface())
-            self._changed[path] = FileState(stamp, digest, surface, facts.has_errors)
+            self._changed[path] = FileState(stamp, digest, "", facts.has_errors)
         else:
             names = MANIFESTS[os.path.basename(path)].findall(text)
             self._changed[path] = FileState(stamp, digest, "".join(names[:1]), False)
 
-    def _link(self, files: dict[str, FileState], gone: set[str]) -> list[tuple[str, str, str]]:
-        """An edit inside a definition needs only its own file linked again."""
-        reshaped = gone | {
-            path
-            for path, state in self._changed.items()
-            if path not in self._known or self._known[path].surface != state.surface
-        }
-        families = set(map(family_of, reshaped))
-        facts = cache(self._facts)
-        symbols = cache(lambda family: symbols_of(self._tables, family, files, facts))
-        linked = []
-        for path in files:
-            family = family_of(path)
-            if family and (path in self._parsed or family in families or None in families):
-                nodes = link(path, facts(path), symbols(family))
-                linked.append((path, encode(_count(nodes)), encode(nodes)))
-        return linked
+    def _link(self, files: dict[str, FileState]) -> list[Linked]:
+        from hardwon.code.relinking import relink
 
-    def _facts(self, path: str) -> Facts:
-        if facts := self._parsed.get(path) or self._tables.facts(path):
-            return facts
-        if self._tables.version() != self._version:
-            raise _Overtaken
-        raise DamagedError(f"the graph has lost {path}: `hardwon code forget` it, and index again")
+        return [
+            Linked(
+                path,
+                encode(_count(nodes)),
+                encode(nodes[0].imports),
+                pack(mentions(nodes)),
+                pack(lookups),
+                encode(nodes),
+            )
+            for path, nodes, lookups in relink(
+                self._tables, self._version, self._known, files, self._parsed
+            )
+        ]
 
-    def _store(self, linked: list[tuple[str, str, str]], gone: set[str], now: float) -> None:
+    def _store(self, linked: list[Linked], gone: set[str]) -> None:
         facts = {path: encode(facts) for path, facts in self._parsed.items()}
         with self._tables.db.write():
-            if self._tables.version() != self._version:
-                raise _Overtaken
-            self._tables.touch(now)
-            self._tables.replace_files(self._changed, gone)
+            self._tables.check(self._version)
+            self._tables.replace_files(self._changed, gone, facts, linked)
             self._tables.restamp(self._restamped)
-            self._tables.put_facts(facts)
-            self._tables.put_nodes(linked)
             if gone:
                 covers = self._tables.covers()
                 self._tables.drop_covers([t for t in covers if t.partition("::")[0] in gone])
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _count(nodes: list[Node]) -> Counter[str]:

@@ -7,7 +7,7 @@ costs seconds, and one that is skipped wrongly hides a fault.
 import re
 from collections.abc import Iterable
 
-from hardwon.code.facts import EVERYTHING, Definition, Facts, Node, node_id
+from hardwon.code.facts import EVERYTHING, Definition, Facts, Node, every_module, node_id
 from hardwon.code.languages import is_test_code, is_test_file
 from hardwon.code.symbols import Chain, Meaning, Symbol, Symbols, split
 
@@ -135,7 +135,7 @@ class _FileLinker:
             package = self._path.rpartition("/")[0]
             while package.rpartition("/")[0] in self._modules.files and "/" in package:
                 package = package.rpartition("/")[0]
-            node.guesses.append(f"{package}/{EVERYTHING}")
+            node.guesses.append(node_id(every_module(package), EVERYTHING))
 
     def _link_fixtures(self, node: Node, names: list[str]) -> None:
         """Pytest passes fixtures by name, from the class, the file, or a conftest.py above it."""
@@ -202,14 +202,14 @@ class _FileLinker:
             if not children:
                 break
             locations = children
-        files = (file for location in locations for file in self._modules.files.get(location, ()))
-        package_files = len(locations) == 1 and len(self._modules.files.get(locations[0], ())) > 1
+        files = (file for location in locations for file in self._modules.files.get(location, []))
+        package_files = len(locations) == 1 and len(self._modules.files.get(locations[0], [])) > 1
         return [f for f in files if f != self._path and not (package_files and is_test_file(f))]
 
     def _everything_in(self, locations: Iterable[str]) -> list[str]:
         files = self._modules.files
         name = EVERYTHING if self._modules.are_values else ""
-        return [node_id(file, name) for found in locations for file in files.get(found, ())]
+        return [node_id(file, name) for found in locations for file in files.get(found, [])]
 
     def _add_everything(self) -> None:
         """The node that stands for whatever can be fetched from this module."""

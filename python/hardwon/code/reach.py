@@ -8,156 +8,148 @@ Python modules often inspect other modules as they load. That fetches functions 
 them, so it counts only for the tests that go on to use what was fetched.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache
 
-from hardwon.code.facts import EVERYTHING, Node, node_id
+from hardwon.code.facts import EVERYTHING, Node, every_module, member_id, node_id
 from hardwon.code.languages import family_of
+from hardwon.code.languages.modules import folders_above
+from hardwon.code.network import Network
 
 
 class Reach:
-    def __init__(self, nodes: list[Node]) -> None:
-        self._nodes = nodes
-        self._number = {node.id: number for number, node in enumerate(nodes)}
-        # For each node, the nodes that lead to it. Further entries stand for names of members.
-        self._sources: list[list[int]] = [[] for _ in nodes]
-        self._guessers: list[list[int]] = [[] for _ in nodes]
-        self._loaders: list[list[int]] = [[] for _ in nodes]
-        self._gates: dict[int, tuple[int, int, int]] = {}
-        """For a method: its class, its name, and the name that means any."""
-        self._reflected: set[int] = set()
-        self._name = cache(self._new_entry)
-        self._folder = cache(self._everything_under)
-        family = cache(family_of)
-        for number, node in enumerate(nodes):
-            self._connect(number, node, family(node.path))
+    """Serves one question, and reads only the files that lead to what is asked about."""
 
-    def tests_reaching(self, ids: Iterable[str]) -> list[str]:
-        targets = [self._number[id] for id in ids]
-        order = self._upstream(targets, self._ever)
-        tests = list(filter(self._is_test, order))
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._unread = set(network.paths)
+        # For each id, the ids that lead to it.
+        self._sources: dict[str, list[str]] = defaultdict(list)
+        self._guessers: dict[str, list[str]] = defaultdict(list)
+        self._loaders: dict[str, list[str]] = defaultdict(list)
+        self._gates: dict[str, tuple[str, str, str]] = {}
+        """For a method: its class, its name, and the name that means any."""
+        self._reflected: set[str] = set()
+        self._tests: set[str] = set()
+
+    def tests_reaching(self, ids: list[str]) -> set[str]:
+        order = self._upstream(ids, self._ever)
+        tests = [id for id in order if id in self._tests]
         start = {test: 1 << bit for bit, test in enumerate(tests)}
-        if reflected := self._reflected.intersection(order):
-            bits = self._flow(self._upstream(reflected, self._running), start, self._running)
-            start |= {number: bits[number] for number in reflected}
-        bits = self._flow(order, start, lambda n: [] if n in reflected else self._ever(n))
-        reaching = 0
-        for target in targets:
-            reaching |= bits[target]
+        if reflected := [id for id in order if id in self._reflected]:
+            bits = self._flow(self._upstream(reflected, self._running), start)
+            start |= {id: bits[id] for id in reflected}
+            order |= {id: [] for id in reflected}
+        bits, reaching = self._flow(order, start), 0
+        for id in ids:
+            reaching |= bits[id]
         digits = reversed(f"{reaching:b}")
-        return [self._nodes[test].id for test, d in zip(tests, digits, strict=False) if d == "1"]
+        return {test for test, digit in zip(tests, digits, strict=False) if digit == "1"}
 
     def unreached(self, nodes: list[Node]) -> list[Node]:
         """Those that no test leads to by name. Reflection and callbacks do not count."""
-        order = self._upstream([self._number[node.id] for node in nodes], self._by_name)
-        tests = dict.fromkeys(filter(self._is_test, order), 1)
-        bits = self._flow(order, tests, self._by_name, any_name=False)
-        return [node for node in nodes if not bits[self._number[node.id]]]
+        self._read(self._network.paths)
+        order = self._upstream([node.id for node in nodes], self._by_name)
+        bits = self._flow(order, dict.fromkeys(self._tests, 1), any_name=False)
+        return [node for node in nodes if not bits[node.id]]
 
-    def _by_name(self, number: int) -> list[int]:
-        return self._sources[number] + self._loaders[number]
+    def _by_name(self, id: str) -> list[str]:
+        return [*self._sources.get(id, ()), *self._loaders.get(id, ())]
 
-    def _running(self, number: int) -> list[int]:
-        return self._sources[number] + self._guessers[number]
+    def _running(self, id: str) -> list[str]:
+        return [*self._sources.get(id, ()), *self._guessers.get(id, ())]
 
-    def _ever(self, number: int) -> list[int]:
-        return self._running(number) + self._loaders[number]
+    def _ever(self, id: str) -> list[str]:
+        return [*self._sources.get(id, ()), *self._guessers.get(id, ()), *self._loaders.get(id, ())]
 
-    def _is_test(self, number: int) -> bool:
-        return number < len(self._nodes) and self._nodes[number].kind == "test"
+    def _read(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if path in self._unread:
+                self._unread.remove(path)
+                family = family_of(path)
+                for node in self._network.by_id(path).values():
+                    self._connect(node, family)
+                for hub in map(every_module, folders_above(path)):
+                    self._sources[path].append(hub)
+                    self._sources[node_id(path, EVERYTHING)].append(node_id(hub, EVERYTHING))
 
-    def _connect(self, number: int, node: Node, family: str | None) -> None:
-        numbers, sources = self._number, self._sources
-        loads = node.kind == "module" and family == "python"
-        for target in map(numbers.__getitem__, (*node.imports, *node.calls, *node.uses)):
-            is_module = self._nodes[target].kind == "module"
-            (self._loaders if loads and not is_module else sources)[target].append(number)
+    def _connect(self, node: Node, family: str | None) -> None:
+        id, sources = node.id, self._sources
+        loading = self._loaders if node.kind == "module" and family == "python" else sources
+        for target in node.imports + node.calls + node.uses:
+            (loading if "::" in target else sources)[target].append(id)
         for name in node.asks:
-            (self._loaders if loads else sources)[self._name(family, name)].append(number)
-        for id in node.guesses:
-            target = numbers[id] if id in numbers else self._folder(id)
-            if family == "python" and id.endswith(EVERYTHING):
-                self._reflect(number, node, id, target)
+            loading[member_id(family, name)].append(id)
+        for target in node.guesses:
+            if family == "python" and target.endswith(EVERYTHING):
+                self._reflect(node, target)
             else:
-                self._guessers[target].append(number)
-        holder = numbers[node.owner or node.parent or node.id]
+                self._guessers[target].append(id)
+        holder = node.owner or node.parent or id
         if node.always_runs:
-            sources[number].append(holder)
+            sources[id].append(holder)
         elif node.may_run:
-            self._guessers[number].append(holder)
+            self._guessers[id].append(holder)
         if node.member:
-            asked = self._name(family, node.member)
+            asked = member_id(family, node.member)
             if node.owner:
-                self._gates[number] = (holder, asked, self._name(family, EVERYTHING))
+                self._gates[id] = (holder, asked, member_id(family, EVERYTHING))
             else:
-                sources[number].append(asked)
+                sources[id].append(asked)
+        if node.kind == "test":
+            self._tests.add(id)
 
-    def _reflect(self, number: int, node: Node, id: str, target: int) -> None:
+    def _reflect(self, node: Node, target: str) -> None:
         """What a node fetches is reached through it, and through wherever it may be kept."""
-        numbers = self._number
-        named = (numbers[used] for used in node.uses)
-        keepers = [used for used in named if self._nodes[used].kind == "variable"]
-        keepers.append(number if node.name else numbers[node_id(node.path, EVERYTHING)])
+        keepers = [id for id in node.uses if "::" in id and self._network[id].kind == "variable"]
+        keepers.append(node.id if node.name else node_id(node.path, EVERYTHING))
         self._reflected.add(target)
         self._guessers[target] += keepers
         # Its modules are loaded in any case.
-        loaded = numbers.get(id.partition("::")[0])
-        self._guessers[self._folder(id, loaded=True) if loaded is None else loaded].append(number)
+        self._guessers[target.partition("::")[0]].append(node.id)
 
-    def _new_entry(self, *_: object) -> int:
-        for edges in (self._sources, self._guessers, self._loaders):
-            edges.append([])
-        return len(self._sources) - 1
-
-    def _everything_under(self, pattern: str, *, loaded: bool = False) -> int:
-        hub, folder = self._new_entry(), pattern.removesuffix(EVERYTHING).lstrip("/")
-        for node in self._nodes:
-            if node.kind == "module" and node.id.startswith(folder):
-                id = node_id(node.id, "" if loaded else EVERYTHING)
-                self._sources[self._number[id]].append(hub)
-        return hub
-
-    def _upstream(self, targets: Iterable[int], inputs: Callable[[int], list[int]]) -> list[int]:
-        """All that leads to the targets, with sources first except around cycles."""
-        order: list[int] = []
+    def _upstream(
+        self, targets: Iterable[str], inputs: Callable[[str], list[str]]
+    ) -> dict[str, list[str]]:
+        """All that leads to the targets, with its inputs. Sources are first, but around cycles."""
+        order: dict[str, list[str]] = {}
         seen = set()
-        pending = list(targets)
+        pending: list[str | tuple[str, list[str]]] = list(targets)
         while pending:
-            number = pending.pop()
-            if number < 0:
-                order.append(~number)
-            elif number not in seen:
-                seen.add(number)
-                pending.append(~number)
-                pending += inputs(number)
-                pending += self._gates.get(number, ())
+            id = pending.pop()
+            if isinstance(id, tuple):
+                order[id[0]] = id[1]
+            elif id not in seen:
+                seen.add(id)
+                if self._unread:
+                    self._read(self._network.leading_to(id))
+                pending.append((id, sources := inputs(id)))
+                pending += sources
+                pending += self._gates.get(id, ())
         return order
 
     def _flow(
-        self,
-        order: list[int],
-        start: dict[int, int],
-        inputs: Callable[[int], list[int]],
-        *,
-        any_name: bool = True,
-    ) -> list[int]:
-        bits = [0] * len(self._sources)
+        self, order: dict[str, list[str]], start: dict[str, int], *, any_name: bool = True
+    ) -> dict[str, int]:
+        number = {id: place for place, id in enumerate(order)}.__getitem__
+        bits = [start.get(id, 0) for id in order]
         # A node is looked at again only for inputs that grew after it was last looked at.
-        grew = [-1] * len(self._sources)
-        for number, value in start.items():
-            bits[number], grew[number] = value, 0
-        steps = [(number, inputs(number), self._gates.get(number)) for number in order]
+        grew = [0 if value else -1 for value in bits]
+        steps = [
+            (place, [*map(number, sources)], [*map(number, self._gates.get(id, ()))])
+            for place, (id, sources) in enumerate(order.items())
+        ]
         tick, latest = 0, 0
         while latest > tick - len(steps):
-            for number, sources, gate in steps:
+            for place, sources, gate in steps:
                 tick += 1
-                last_look, value = max(0, tick - len(steps)), bits[number]
+                last_look, value = max(0, tick - len(steps)), bits[place]
                 for source in sources:
                     if grew[source] >= last_look:
                         value = value | bits[source] if value else bits[source]
                 if gate and max(grew[gate[0]], grew[gate[1]], grew[gate[2]]) >= last_look:
                     owner, name, anything = map(bits.__getitem__, gate)
                     value |= owner & (name | anything if any_name else name)
-                if value != bits[number]:
-                    bits[number], grew[number], latest = value, tick, tick
-        return bits
+                if value != bits[place]:
+                    bits[place], grew[place], latest = value, tick, tick
+        return dict(zip(order, bits, strict=True))

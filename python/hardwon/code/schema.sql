@@ -1,7 +1,7 @@
 CREATE TABLE code_roots (
     root TEXT PRIMARY KEY,
     version TEXT NOT NULL, -- new whenever the folder's graph changes
-    changed_at REAL NOT NULL
+    counts TEXT NOT NULL -- JSON: how many nodes and relations of each kind
 ) WITHOUT ROWID;
 
 CREATE TABLE code_files (
@@ -9,7 +9,7 @@ CREATE TABLE code_files (
     path TEXT NOT NULL,
     stamp TEXT NOT NULL, -- size and times; empty if the file was too new for them to be trusted
     digest TEXT NOT NULL,
-    surface TEXT NOT NULL, -- digest of what other files link to; of a manifest, its package's name
+    package TEXT NOT NULL, -- the name that a manifest declares
     has_errors INTEGER NOT NULL,
     PRIMARY KEY (root, path)
 ) WITHOUT ROWID;
@@ -25,7 +25,10 @@ CREATE TABLE code_facts (
 CREATE TABLE code_nodes (
     root TEXT NOT NULL,
     path TEXT NOT NULL,
-    counts TEXT NOT NULL, -- JSON: how many nodes and relations of each kind
+    counts TEXT NOT NULL, -- JSON: this file's share of those in code_roots
+    loads TEXT NOT NULL, -- JSON: the files that it imports as it loads
+    mentions BLOB NOT NULL, -- 32-bit marks of the names that it defines and leads to
+    lookups BLOB NOT NULL, -- 32-bit marks of all that linking it looked up
     nodes TEXT NOT NULL, -- JSON: the file's nodes, each with its outgoing relations
     PRIMARY KEY (root, path),
     FOREIGN KEY (root, path) REFERENCES code_files (root, path) ON DELETE CASCADE

@@ -27,13 +27,12 @@ class Search:
 
     def embed(self, network: Network, progress: Progress | None, *, tests: bool) -> None:
         """Commits as it goes, so that an interrupted run loses little."""
-        tables, embedded = self._tables, self._tables.embedded()
+        tables, changed = self._tables, self._tables.not_embedded()
+        embedded = {path for path, _, earlier in changed if earlier}
         stale = [
-            (path, state.digest)
-            for path, state in tables.files().items()
-            if path in network.files
-            and embedded.get(path) != state.digest
-            and (tests or path in embedded or not is_test_file(path))
+            (path, digest)
+            for path, digest, earlier in changed
+            if path in network.paths and (tests or earlier or not is_test_file(path))
         ]
         for start in range(0, len(stale), _FILES_PER_COMMIT):
             batch = dict(stale[start : start + _FILES_PER_COMMIT])
@@ -41,6 +40,7 @@ class Search:
             ids, texts, metadata = zip(*entries, strict=True) if entries else ((), (), ())
             prepared = self._collection.prepare(ids, texts, None, metadata) if ids else None
             with tables.db.write():
+                tables.check(network.version)
                 if prepared:
                     self._collection.write(prepared)
                 if again := [path for path in batch if path in embedded]:
@@ -73,7 +73,7 @@ class Search:
         root = self._tables.root
         lines = read_source(root, path).split("\n")
         kinds = ("test",) if is_test_file(path) else ("function", "class", "test")
-        for node in network.files[path]:
+        for node in network.file(path):
             if node.kind in kinds and node.spans:
                 id = hashlib.sha256(f"{root}\0{node.id}".encode()).hexdigest()[:32]
                 where = {"id": node.id, "kind": node.kind, "line": network.line(node)}

@@ -1,17 +1,20 @@
 """Finds what a dotted name means, through imports, re-exports and base classes."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from hardwon.code.facts import EVERYTHING, Binding, Definition, Facts, node_id
 from hardwon.code.languages.modules import Modules
+from hardwon.code.lookups import Watched
 
 Chain: TypeAlias = tuple[str, ...]
 # Imports that alias each other in a ring would lengthen a name for ever.
 _LONGEST_CHAIN = 16
+# In Rust the path of a `*` import may itself come from one. Unchecked, those tries multiply.
+_DEEPEST_WILDCARDS = 2
 _INERT_BASES = frozenset({"object", "Generic", "Protocol", "ABC", "NamedTuple", "TypedDict"})
 
 
@@ -32,12 +35,18 @@ class Meaning:
     """Modules that are used as a value, or asked for a name that they do not seem to have."""
 
 
-@dataclass
-class Scope:
-    symbols: dict[str, list[Symbol]] = field(default_factory=lambda: defaultdict(list))
-    bindings: dict[str, list[tuple[str, Binding]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+class Scope(NamedTuple):
+    symbols: Watched[list[Symbol]]
+    bindings: Watched[list[tuple[str, Binding]]]
+
+
+class _Step(NamedTuple):
+    location: str
+    chain: Chain
+    qualified: bool = False
+    """Whether the name was written as an attribute of that module."""
+    wildcards: tuple[int, ...] = ()
+    """For each `*` import whose path is being followed, the length of the chain after that path."""
 
 
 class Symbols:
@@ -46,89 +55,111 @@ class Symbols:
     def __init__(self, modules: Modules, facts: Callable[[str], Facts]) -> None:
         self.modules = modules
         self._facts = facts
-        self._ancestries: dict[str, tuple[list[Symbol], list[str]]] = {}
-        self.scope = cache(self._scope)
-        self.resolve = cache(self._resolve)
-        self.locate = cache(self._locate)
+        self._scope = cache(self._read_scope)
+        self._bases = modules.lookups.cache(self._find_bases)
+        self.resolve = modules.lookups.cache(self._resolve)
+        self.locate = modules.lookups.cache(self._locate)
+
+    def differences(self, other: "Symbols", paths: Iterable[str]) -> Iterator[int]:
+        """The marks of the lookups that differ in `other`, where only these files do."""
+        if other.modules is not self.modules:
+            for ours, theirs in zip(self.modules.tables, other.modules.tables, strict=True):
+                yield from ours.differences(theirs)
+        for location in set(map(self.modules.location, paths)):
+            yield from self._surface(location).differences(other._surface(location))
+            yield from self._scope(location).bindings.differences(other._scope(location).bindings)
 
     def ancestry(self, cls: Symbol) -> tuple[list[Symbol], list[str]]:
         """The class with its bases in the project, and the names of its bases outside it."""
-        if cls.id not in self._ancestries:
-            classes, foreign, seen = [cls], [], {cls.id}
-            for known in classes:
-                for base in known.definition.bases:
-                    meaning = self.resolve(self.modules.location(known.path), split(base))
-                    found = [symbol for symbol, _ in meaning.symbols if symbol.id != known.id]
-                    if not any(symbol.definition.kind == "class" for symbol in found):
-                        foreign.append(base.rpartition(".")[2])
-                    classes += [symbol for symbol in found if symbol.id not in seen]
-                    seen.update(symbol.id for symbol in found)
-            self._ancestries[cls.id] = classes, [b for b in foreign if b not in _INERT_BASES]
-        return self._ancestries[cls.id]
+        bases, foreign = self._bases(cls.path, cls.id, tuple(cls.definition.bases))
+        return [cls, *bases], foreign
 
     def member(self, cls: Symbol, name: str, *, inherited: bool = False) -> list[Symbol]:
         for ancestor in self.ancestry(cls)[0][inherited:]:
-            scope = self.scope(self.modules.location(ancestor.path))
-            if found := scope.symbols.get(f"{ancestor.definition.name}::{name}"):
+            if found := self._inside(ancestor, name):
                 return found
         return []
 
     def methods(self, cls: Symbol) -> list[Symbol]:
         """Its own, then those it inherits."""
-        return [
-            method
-            for ancestor in self.ancestry(cls)[0]
-            for method in self.scope(self.modules.location(ancestor.path)).symbols.get(
-                f"{ancestor.definition.name}::{EVERYTHING}", ()
-            )
-        ]
+        ancestors = self.ancestry(cls)[0]
+        return [method for ancestor in ancestors for method in self._inside(ancestor, EVERYTHING)]
+
+    def _inside(self, cls: Symbol, name: str) -> list[Symbol]:
+        scope = self._scope(self.modules.location(cls.path))
+        return scope.symbols.get(f"{cls.definition.name}::{name}", [])
+
+    def _find_bases(
+        self, path: str, id: str, bases: tuple[str, ...]
+    ) -> tuple[list[Symbol], list[str]]:
+        pending, seen, classes, foreign = [(path, id, bases)], {id}, [], []
+        for file, child, names in pending:
+            for base in names:
+                meaning = self.resolve(self.modules.location(file), split(base))
+                found = [symbol for symbol, _ in meaning.symbols if symbol.id != child]
+                if not any(symbol.definition.kind == "class" for symbol in found):
+                    foreign.append(base.rpartition(".")[2])
+                new = [symbol for symbol in found if symbol.id not in seen]
+                classes += new
+                pending += [(s.path, s.id, tuple(s.definition.bases)) for s in new]
+                seen.update(symbol.id for symbol in new)
+        return classes, [base for base in foreign if base not in _INERT_BASES]
 
     def _locate(self, module: str, importer: str) -> list[str]:
         if not module:
             return [self.modules.location(importer)]
         return self.modules.locate(module, importer)
 
-    def _scope(self, location: str) -> Scope:
-        scope = Scope()
-        for path in self.modules.files.get(location, ()):
+    def _read_scope(self, location: str) -> Scope:
+        symbols, bindings = defaultdict(list), defaultdict(list)
+        for path in self.modules.files.entries.get(location, ()):
             facts = self._facts(path)
             for definition in facts.definitions[1:]:
                 symbol = Symbol(path, definition)
-                scope.symbols[definition.alias or definition.name].append(symbol)
+                symbols[definition.alias or definition.name].append(symbol)
                 if definition.owner:
-                    scope.symbols[f"{definition.parent}::{EVERYTHING}"].append(symbol)
+                    symbols[f"{definition.parent}::{EVERYTHING}"].append(symbol)
             for binding in facts.bindings:
-                scope.bindings[binding.alias].append((path, binding))
-        return scope
+                bindings[binding.alias].append((path, binding))
+        # Under one name, since they are asked together.
+        lookups = self.modules.lookups
+        return Scope(Watched(lookups, location, symbols), Watched(lookups, location, bindings))
+
+    def _surface(self, location: str) -> Watched[object]:
+        shown = {
+            name: [(symbol.path, symbol.definition.surface) for symbol in symbols]
+            for name, symbols in self._scope(location).symbols.entries.items()
+        }
+        return Watched(self.modules.lookups, location, shown)
 
     def _resolve(self, location: str, chain: Chain) -> Meaning:
         meaning = Meaning()
-        # The flag says that the name was written as an attribute of that module.
-        pending, seen, asked = [(location, chain, False)], set(), []
+        pending, seen, asked = [_Step(location, chain)], set(), []
         while pending:
-            location, chain, qualified = pending.pop()
-            if (location, chain) in seen or len(chain) > _LONGEST_CHAIN:
+            location, chain, qualified, wildcards = step = pending.pop()
+            if step in seen or len(chain) > _LONGEST_CHAIN:
                 continue
-            seen.add((location, chain))
+            seen.add(step)
             if not chain:
                 meaning.modules.append(location)
-                pending += [(location, (name,), False) for name in self.modules.default_exports]
+                pending += [_Step(location, (name,)) for name in self.modules.default_exports]
                 continue
-            name, rest, scope = chain[0], chain[1:], self.scope(location)
-            symbols, bindings = scope.symbols.get(name, ()), scope.bindings.get(name, ())
+            name, rest, scope = chain[0], chain[1:], self._scope(location)
+            symbols, bindings = scope.symbols.get(name, []), scope.bindings.get(name, [])
             children = self.modules.children(location, name)
+            wildcards = wildcards and tuple(left for left in wildcards if left < len(chain))
             meaning.symbols += [(symbol, rest) for symbol in symbols]
-            pending += [(child, rest, True) for child in children]
-            if not (symbols or bindings or children):
-                bindings, rest = scope.bindings.get(EVERYTHING, ()), chain
+            pending += [_Step(child, rest, True, wildcards) for child in children]
+            if not (symbols or bindings or children) and len(wildcards) < _DEEPEST_WILDCARDS:
+                bindings, rest = scope.bindings.get(EVERYTHING, []), chain
+                wildcards += (len(chain),)
                 if qualified and (name == "__dict__" or not name.startswith("__")):
                     asked.append(location)
             for path, binding in bindings:
                 longer = split(binding.attribute) + rest
                 explicit = binding.alias != EVERYTHING and bool(binding.module)
-                pending += [
-                    (found, longer, explicit) for found in self.locate(binding.module, path)
-                ]
+                found = self.locate(binding.module, path)
+                pending += [_Step(there, longer, explicit, wildcards) for there in found]
         if not meaning.symbols:
             meaning.modules += asked
         return meaning

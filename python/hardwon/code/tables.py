@@ -3,23 +3,41 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from hardwon.code.facts import Facts, Node
+from hardwon.code.lookups import Marked
 from hardwon.db import Database
+from hardwon.db.database import Row
 from hardwon.db.lists import IN_LIST, sql_list
 from hardwon.values import from_json, new_id
 
 _FILE = "root = ? AND path = ?"
+_NODES = msgspec.json.Decoder(list[Node])
 
 
 class FileState(NamedTuple):
     stamp: str
     digest: str
-    surface: str
+    package: str
     has_errors: bool
+
+
+class Linked(NamedTuple):
+    """A row of code_nodes."""
+
+    path: str
+    counts: str
+    loads: str
+    mentions: bytes
+    lookups: bytes
+    nodes: str
+
+
+class Overtaken(Exception):
+    """Another handle indexed the same folder meanwhile, so the work must start again."""
 
 
 def roots(db: Database) -> list[str]:
@@ -43,30 +61,47 @@ class Tables:
         )
         return version
 
-    def touch(self, now: float) -> None:
-        self.db.execute(
-            "INSERT INTO code_roots VALUES (?, ?, ?) ON CONFLICT (root) "
-            "DO UPDATE SET version = excluded.version, changed_at = excluded.changed_at",
-            (self.root, new_id(), now),
-        )
+    def check(self, version: str | None) -> None:
+        if self.version() != version:
+            raise Overtaken
 
     def drop(self) -> None:
         self.db.execute("DELETE FROM code_roots WHERE root = ?", (self.root,))
 
     def files(self) -> dict[str, FileState]:
         rows = self.db.rows(
-            "SELECT path, stamp, digest, surface, has_errors FROM code_files WHERE root = ?",
+            "SELECT path, stamp, digest, package, has_errors FROM code_files WHERE root = ?",
             (self.root,),
         )
         return {path: FileState(*state) for path, *state in rows}
 
-    def replace_files(self, files: Mapping[str, FileState], gone: Collection[str]) -> None:
-        """Their facts, nodes and line coverage go with the old rows."""
+    def replace_files(
+        self,
+        files: Mapping[str, FileState],
+        gone: Collection[str],
+        facts: Mapping[str, str],
+        linked: Collection[Linked],
+    ) -> None:
+        """Makes a new version. Line coverage goes with the old rows of the files."""
+        counts = self._totals()
+        replaced = sql_list({*gone, *(file.path for file in linked)})
+        sql = f"SELECT counts FROM code_nodes WHERE root = ? AND path {IN_LIST}"
+        for text in self.db.column(sql, (self.root, replaced)):
+            counts.subtract(from_json(text))
+        for file in linked:
+            counts.update(from_json(file.counts))
+        self.db.execute(
+            "INSERT INTO code_roots VALUES (?, ?, ?) ON CONFLICT (root) "
+            "DO UPDATE SET version = excluded.version, counts = excluded.counts",
+            (self.root, new_id(), encode(counts)),
+        )
         self._delete("code_files", "path", [*files, *gone])
         self.db.execute_many(
             "INSERT INTO code_files VALUES (?, ?, ?, ?, ?, ?)",
             [(self.root, path, *state) for path, state in files.items()],
         )
+        self._put("code_facts", "path", ["facts"], facts.items())
+        self._put("code_nodes", "path", list(Linked._fields[1:]), linked)
 
     def restamp(self, stamps: Mapping[str, str]) -> None:
         self.db.execute_many(
@@ -78,27 +113,31 @@ class Tables:
         text = self.db.value(f"SELECT facts FROM code_facts WHERE {_FILE}", (self.root, path))
         return msgspec.json.decode(text, type=Facts) if text else None
 
-    def put_facts(self, facts: Mapping[str, str]) -> None:
-        self._put("code_facts", "path", ["facts"], facts.items())
+    def sources(self) -> list[str]:
+        return self.db.column("SELECT path FROM code_nodes WHERE root = ? ORDER BY 1", (self.root,))
 
-    def nodes(self) -> list[Node]:
-        decode = msgspec.json.Decoder(list[Node]).decode
-        files = self.db.column(
-            "SELECT nodes FROM code_nodes WHERE root = ? ORDER BY path", (self.root,)
+    def nodes(self, path: str, version: str | None) -> list[Node]:
+        text = self.db.value(
+            f"SELECT nodes FROM code_nodes JOIN code_roots USING (root) WHERE {_FILE} "
+            "AND version = ?",
+            (self.root, path, version),
         )
-        return [node for text in files for node in decode(text)]
+        if text is None:
+            raise Overtaken
+        return _NODES.decode(text)
 
-    def put_nodes(self, files: Iterable[tuple[str, str, str]]) -> None:
-        self._put("code_nodes", "path", ["counts", "nodes"], files)
+    def marked(self, column: Literal["mentions", "lookups"], version: str | None) -> Marked:
+        return Marked(self._of_every_file(column, version))
+
+    def loads(self, version: str | None) -> dict[str, list[str]]:
+        return {path: from_json(text) for path, text in self._of_every_file("loads", version)}
 
     def counts(self) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for text in self.db.column("SELECT counts FROM code_nodes WHERE root = ?", (self.root,)):
-            total.update(from_json(text))
-        total["covers"] = self.db.value(
+        counts = self._totals()
+        counts["covers"] = self.db.value(
             "SELECT count(*) FROM code_covers WHERE root = ?", (self.root,)
         )
-        return total
+        return counts
 
     def coverage(self) -> dict[str, dict[int, int]]:
         rows = self.db.rows("SELECT path, lines FROM code_coverage WHERE root = ?", (self.root,))
@@ -123,15 +162,40 @@ class Tables:
     def drop_covers(self, tests: Collection[str]) -> None:
         self._delete("code_covers", "test", tests)
 
-    def embedded(self) -> dict[str, str]:
-        rows = self.db.rows("SELECT path, digest FROM code_embedded WHERE root = ?", (self.root,))
-        return dict(rows)
+    def embedded(self) -> list[str]:
+        return self.db.column("SELECT path FROM code_embedded WHERE root = ?", (self.root,))
+
+    def embedded_but_gone(self) -> list[str]:
+        return self.db.column(
+            "SELECT path FROM code_embedded WHERE root = ?1 "
+            "EXCEPT SELECT path FROM code_files WHERE root = ?1",
+            (self.root,),
+        )
+
+    def not_embedded(self) -> list[tuple[str, str, bool]]:
+        """Each such file, its digest, and whether an earlier version of it is embedded."""
+        return self.db.rows(
+            "SELECT path, files.digest, embedded.digest IS NOT NULL FROM code_files AS files "
+            "LEFT JOIN code_embedded AS embedded USING (root, path) "
+            "WHERE root = ? AND embedded.digest IS NOT files.digest",
+            (self.root,),
+        )
 
     def put_embedded(self, digests: Mapping[str, str]) -> None:
         self._put("code_embedded", "path", ["digest"], digests.items())
 
     def drop_embedded(self, paths: Collection[str]) -> None:
         self._delete("code_embedded", "path", paths)
+
+    def _totals(self) -> Counter[str]:
+        text = self.db.value("SELECT counts FROM code_roots WHERE root = ?", (self.root,))
+        return Counter(from_json(text or "{}"))
+
+    def _of_every_file(self, column: str, version: str | None) -> list[Row]:
+        with self.db.read():
+            self.check(version)
+            sql = f"SELECT path, {column} FROM code_nodes WHERE root = ?"
+            return self.db.rows(sql, (self.root,))
 
     def _delete(self, table: str, key: str, values: Collection[str]) -> None:
         if values:

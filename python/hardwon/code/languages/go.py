@@ -68,13 +68,14 @@ class FileReader(Reader):
 
 
 class Layout(Modules):
+    manifest = "go.mod"
     are_values = False
 
     def location(self, path: str) -> str:
         return posixpath.dirname(path)
 
     def locate(self, module: str, importer: str) -> list[str]:
-        if declared := self.packages("go.mod"):
+        if declared := self.packages:
             inside = [name for name in declared if f"{module}/".startswith(f"{name}/")]
             folders = [join(declared[name], module[len(name) + 1 :]) for name in inside]
         else:
@@ -85,4 +86,4 @@ class Layout(Modules):
     def loaded_with(self, path: str) -> list[str]:
         if not is_test_file(path):
             return []
-        return [file for file in self.files[self.location(path)] if file != path]
+        return [file for file in self.files.get(self.location(path), []) if file != path]

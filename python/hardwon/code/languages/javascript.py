@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property
 
 import tree_sitter_javascript
 import tree_sitter_typescript
@@ -212,6 +211,7 @@ class FileReader(Reader):
 
 
 class Layout(Modules):
+    manifest = "package.json"
     default_exports = ("default",)
 
     def location(self, path: str) -> str:
@@ -222,7 +222,7 @@ class Layout(Modules):
         if module.startswith("."):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(importer), module))
             return self._entry("" if target == "." else target)
-        for name, folder in self._workspaces.items():
+        for name, folder in self.packages.items():
             if f"{module}/".startswith(f"{name}/"):
                 return self._entry(join(folder, module[len(name) + 1 :]))
         # An alias that a bundler or tsconfig.json sets up, such as `@/lib/cart` or `src/cart`.
@@ -234,15 +234,10 @@ class Layout(Modules):
         entries = [join(target, entry) for entry in ("", "index", "src/index", "lib/index")]
         return [entry for entry in entries if entry in self.files][:1]
 
-    @cached_property
-    def _workspaces(self) -> dict[str, str]:
-        return self.packages("package.json")
-
-    @cached_property
-    def _by_ending(self) -> dict[str, list[str]]:
+    def prepare(self) -> None:
         endings = defaultdict(list)
-        for location in self.files:
+        for location in self.files.entries:
             name = location.removesuffix("/index")
             for folder in folders_above(name):
                 endings[name.removeprefix(folder).lstrip("/")].append(location)
-        return endings
+        self._by_ending = self.watch("endings", endings)

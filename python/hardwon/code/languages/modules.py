@@ -4,11 +4,19 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from hardwon.code.lookups import Lookups, Value, Watched
 
 
 class Modules(ABC):
-    """A module's location is a path that stands for all of the files that share its names."""
+    """A module's location is a path that stands for all of the files that share its names.
 
+    Answers must rest only on `packages` and on tables from `watch`, or links would go stale.
+    """
+
+    manifest = ""
+    """The name of the files that say what a folder is called in imports."""
     are_values = True
     """Whether a program can hold a module and fetch from it by a computed name."""
     default_exports: tuple[str, ...] = ()
@@ -16,11 +24,26 @@ class Modules(ABC):
 
     def __init__(self, root_name: str, paths: Iterable[str], manifests: Mapping[str, str]) -> None:
         self.root_name = root_name
-        self.manifests = manifests
+        self.lookups = Lookups()
+        self.tables: list[Watched[Any]] = []
+        self.packages = {
+            name: posixpath.dirname(path)
+            for path, name in sorted(manifests.items())
+            if name and posixpath.basename(path) == self.manifest
+        }
+        """The folder of each package that a manifest declares."""
         files = defaultdict(list)
         for path in sorted(paths):
             files[self.location(path)].append(path)
-        self.files = dict(files)
+        self.files = self.watch("files", files)
+        self.prepare()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Make the further tables that the language needs."""
+
+    def watch(self, name: str, entries: Mapping[str, Value]) -> Watched[Value]:
+        self.tables.append(table := Watched(self.lookups, f"::{name}", entries))
+        return table
 
     @abstractmethod
     def location(self, path: str) -> str:
@@ -37,11 +60,6 @@ class Modules(ABC):
     def loaded_with(self, path: str) -> list[str]:
         """Files that run before this one, although it does not import them."""
         return []
-
-    def packages(self, manifest: str) -> dict[str, str]:
-        """The folder of each package that a manifest of this file name declares."""
-        split = ((posixpath.split(path), name) for path, name in self.manifests.items())
-        return {name: folder for (folder, file), name in split if file == manifest and name}
 
 
 def folders_above(path: str) -> Iterator[str]:

@@ -4,7 +4,6 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property
 
 import tree_sitter_python
 from tree_sitter import Node
@@ -167,7 +166,7 @@ class Layout(Modules):
             return [location] if dots <= len(above) and location in self._known else []
         found = self._importable.get(name, {})
         for folder in above:
-            if found.get(folder) in self.files:
+            if folder in found and found[folder] in self.files:
                 return [found[folder]]
         standard = name.partition(".")[0] in sys.stdlib_module_names
         return [] if standard else list(found.values())
@@ -178,20 +177,18 @@ class Layout(Modules):
     def loaded_with(self, path: str) -> list[str]:
         names = ["__init__.py", "conftest.py"] if is_test_file(path) else ["__init__.py"]
         files = [join(folder, name) for folder in folders_above(path) for name in names]
-        return [f for f in files if f != path and f in self.files.get(self.location(f), ())]
+        return [f for f in files if f != path and f in self.files.get(self.location(f), [])]
 
-    @cached_property
-    def _known(self) -> set[str]:
-        return {folder for location in self.files for folder in folders_above(f"{location}/")}
-
-    @cached_property
-    def _importable(self) -> dict[str, dict[str, str]]:
-        """For each dotted name, its location as seen from each folder."""
+    def prepare(self) -> None:
+        files = self.files.entries
+        known = {folder for location in files for folder in folders_above(f"{location}/")}
+        # For each dotted name, its location as seen from each folder.
         importable: dict[str, dict[str, str]] = defaultdict(dict)
-        for location in sorted(self._known):
+        for location in sorted(known):
             importable[join(self.root_name, location).replace("/", ".")][".."] = location
             for folder in folders_above(location):
-                if not folder or folder not in self.files:
+                if not folder or folder not in files:
                     name = location.removeprefix(folder).strip("/").replace("/", ".")
                     importable[name][folder] = location
-        return importable
+        self._known = self.watch("known", dict.fromkeys(known, True))
+        self._importable = self.watch("importable", importable)

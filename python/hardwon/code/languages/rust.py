@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Callable
-from functools import cached_property
 
 import tree_sitter_rust
 from tree_sitter import Node
@@ -129,6 +128,7 @@ def _with_attributes(items: list[Node]) -> list[tuple[Node, list[Node]]]:
 
 
 class Layout(Modules):
+    manifest = "Cargo.toml"
     are_values = False
 
     def location(self, path: str) -> str:
@@ -143,7 +143,7 @@ class Layout(Modules):
             return [posixpath.dirname(location), location]
         if name == "crate":
             return [self._crate_root(location)]
-        candidates = [join(location, name), self._crates.get(name)]
+        candidates = [join(location, name), self._crates.get(name, location)]
         if self._stands_alone(location):
             candidates.append(join(posixpath.dirname(location), name))
         return [found for found in candidates if found in self.files and found != location][:1]
@@ -154,11 +154,10 @@ class Layout(Modules):
 
     def _crate_root(self, location: str) -> str:
         for folder in folders_above(f"{location}/"):
-            if any(file.endswith(("lib.rs", "main.rs")) for file in self.files.get(folder, ())):
+            if any(file.endswith(("lib.rs", "main.rs")) for file in self.files.get(folder, [])):
                 return folder
         return location
 
-    @cached_property
-    def _crates(self) -> dict[str, str]:
-        packages = self.packages("Cargo.toml").items()
-        return {name.replace("-", "_"): join(folder, "src") for name, folder in packages}
+    def prepare(self) -> None:
+        packages = self.packages.items()
+        self._crates = {name.replace("-", "_"): join(folder, "src") for name, folder in packages}
