@@ -34,7 +34,8 @@ def everything(mem):
     for name, table in layout.copied_tables(db).items():
         columns = [c for c in table.types if c not in layout.RESET_COLUMNS.get(name, {})]
         rows = db.rows(f"SELECT {', '.join(columns)} FROM {name} ORDER BY {', '.join(table.key)}")
-        held[name] = [repr(row) for row in rows if row[0] != "next_record_key"]
+        local = layout.LOCAL_SETTINGS - {"embedder"}
+        held[name] = [repr(row) for row in rows if row[0] not in local]
     for collection in mem.collections.all():
         if collection.ndim and collection.name not in layout.REBUILT_COLLECTIONS:
             records = collection.list()
@@ -57,7 +58,7 @@ def test_every_table_has_an_owner_and_a_treatment(mem):
             part = type(parts[PART_OF_FOLDER[table.folder]])
             assert part.status is not Part.status, table
             blobs = {column for column, kind in table.types.items() if kind == "BLOB"}
-            blobs -= {"cells", "tallies"}
+            blobs -= {"cells", "tallies", "lookups", "mentions"}
             assert blobs <= {"vector", "vectors"}, f"does {table.name} hold embeddings?"
             assert not blobs or part._reembed is not Part._reembed, table
 

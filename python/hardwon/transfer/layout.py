@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from hardwon.collections import reembedding
+from hardwon.collections import reembedding, repacking
 from hardwon.db import Database, schema
 from hardwon.db.schema import Link, Table
 
@@ -18,9 +18,15 @@ LEFT_BEHIND = frozenset(
         *("staged_records", "dead_records"),  # Nobody sees them.
         *("collection_changes", "index_snapshots", "index_chunks", "embedding_cache"),  # Caches.
         *("jobs", "code_embedded"),  # They describe processes and indexes that stay behind.
+        "swarm_task_counts",  # Triggers fill it as the tasks come in.
     }
 )
-LOCAL_SETTINGS = frozenset({"embedder", "next_record_key", reembedding.TARGET, reembedding.PHASE})
+LOCAL_SETTINGS = frozenset(
+    {
+        *("embedder", "next_record_key", reembedding.TARGET, reembedding.PHASE),
+        *(repacking.DEBT, repacking.CURSOR),
+    }
+)
 REBUILT_COLLECTIONS = frozenset({"hardwon.kv", "hardwon.code"})
 """Their parts fill them again at the next search."""
 RESET_COLUMNS = {"kv_entries": {"indexed": 0}}
