@@ -97,6 +97,14 @@ def test_http_checks_token_origin_and_host(launch, path):
                 params = {"name": "set_key", "arguments": {"key": name, "value": 1}}
                 body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
                 assert http.post(config["url"], json=body, headers=headers).status_code == status
+            asks = {
+                "Access-Control-Request-Method": "POST",
+                "Access-Control-Request-Headers": "authorization, mcp-protocol-version",
+            }
+            for origin, is_listed in (("https://app.example", True), ("https://o.example", False)):
+                reply = http.options(config["url"], headers=asks | {"Origin": origin})
+                assert reply.is_success == is_listed
+                assert (reply.headers.get("Access-Control-Allow-Origin") == origin) == is_listed
     with hardwon.open(path) as mem:
         assert [entry.key for entry in mem.kv.list()] == ["ok: listed", "ok: plain"]
 

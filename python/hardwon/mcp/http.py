@@ -11,6 +11,7 @@ import uvicorn
 from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -47,17 +48,19 @@ class HttpServer:
         name = f"[{name}]" if ":" in name else name
         self.url = f"{'https' if certificate else 'http'}://{name}:{port}/mcp"
         names = [name, *_LOOPBACK_NAMES, *host_names]
+        origins = [origin.rstrip("/").lower() for origin in origins]
         security = TransportSecuritySettings(
             # Other hosts reach this one by names that it cannot know, unless it is told them.
             validate_host=self.is_loopback or bool(host_names),
             allowed_hosts=[*names, *(f"{one}:*" for one in names)],
-            allowed_origins=[origin.rstrip("/") for origin in origins],
+            allowed_origins=origins,
         )
         app = server.streamable_http_app(
             json_response=True, stateless_http=True, transport_security=security
         )
         self._config = uvicorn.Config(
-            _guarded(app, token),
+            # A browser first asks, without the token, whether its page may call at all.
+            CORSMiddleware(_guarded(app, token), origins, ["GET", "POST", "DELETE"], ["*"]),
             log_level="warning",
             ws="none",
             ssl_certfile=certificate,

@@ -1,8 +1,12 @@
 """What the tools answer with: the fields of the API's results that an agent can use."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+# Clients check each result against its schema, and `anyOf` is much slower to check than this.
+TextOrNull = Annotated[str | None, WithJsonSchema({"type": ["string", "null"]})]
+NumberOrNull = Annotated[float | None, WithJsonSchema({"type": ["number", "null"]})]
 
 
 class Result(BaseModel):
@@ -48,12 +52,12 @@ class Hits(Result):
 class Entry(Result):
     key: str
     value: Any
-    expires_at: float | None = Field(description="In seconds since 1970.")
+    expires_at: NumberOrNull = Field(description="In seconds since 1970.")
 
 
 class Entries(Result):
     entries: list[Entry]
-    next_after: str | None = Field(description="If there are more, pass this as `after`.")
+    next_after: TextOrNull = Field(description="If there are more, pass this as `after`.")
 
 
 class Stored(Result):
@@ -67,7 +71,7 @@ class Forgotten(Result):
 class Choice(Result):
     agent: str
     confidence: float = Field(description="Its chance of success, from 0 to 1.")
-    expected_cost: float | None
+    expected_cost: NumberOrNull
     outcomes: int
 
 
@@ -104,7 +108,7 @@ class Insight(Result):
     id: str
     kind: str
     summary: str
-    action: str | None
+    action: TextOrNull
     strength: float
 
 
