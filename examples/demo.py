@@ -109,9 +109,8 @@ def learn_from_feedback(mem: hardwon.Memory) -> None:
         solved = 0
         for question, works in tasks:
             recall = mem.bank.recall(question)
-            followed = recall.matches[:1]
-            success = any(match.pattern.strategy == works for match in followed)
-            mem.bank.feedback(recall.id, success, used=followed)
+            success = any(match.pattern.strategy == works for match in recall.matches[:1])
+            mem.bank.feedback(recall.id, success)
             solved += success
         print(f"  round {number}: {solved / len(tasks):4.0%} {'#' * solved}")
     recall = mem.bank.recall("a flaky test in CI", k=1)

@@ -1,5 +1,6 @@
 """An agent's life with the real model, through the public interfaces, from first task to a move."""
 
+import asyncio
 import json
 import sys
 from contextlib import closing, contextmanager, suppress
@@ -151,6 +152,22 @@ def join_a_swarm(mem):
     swarm.beliefs.state("d", "release", "1.2")
 
 
+async def serve_a_user(mem):
+    # Slow to import, and the process that wakes up needs none of them.
+    from mcp import Client
+
+    from hardwon.adapters.langchain import HardwonVectorStore
+    from hardwon.adapters.langgraph import HardwonStore
+    from hardwon.adapters.openai_agents import HardwonSession
+    from hardwon.mcp import build_server
+
+    await HardwonSession("ann", mem).add_items([{"role": "user", "content": "My parcel is late"}])
+    await HardwonStore(mem, collection="users").aput(("ann",), "order", {"parcel": "late"})
+    await HardwonVectorStore(mem).aadd_texts(["Refund a parcel that is late"], ids=["policy"])
+    async with Client(build_server(mem)) as client:
+        await client.call_tool("set_key", {"key": "region", "value": "eu-west-1"})
+
+
 def dream(mem):
     mem.bank.add("Free disk space on the build machine", "Prune old Docker images")
     mem.bank.add("Free up disk space on the build machine", "Prune the old Docker images.")
@@ -164,6 +181,9 @@ def knowledge(mem):
     experiences = mem.experiences.list()
     facts = {
         "keys": mem.kv.list(),
+        "region": mem.kv.get("region"),
+        "conversation": mem.kv.log("session:ann").latest(),
+        "profiles": mem.collection("users").list(),
         "notes": mem.collection("notes").list(),
         "points": mem.collection("points").vectors(POINTS).tolist(),
         "patterns": mem.bank.list(),
@@ -212,6 +232,7 @@ def check_skills(mem):
     assert mem.collection("notes").search("OAuth logins", mode="vector")[0].id == "auth"
     assert mem.collection("points").search(VECTORS[7], k=1)[0].id == "p7"
     assert "Friday" in mem.query("deploy day")[0].text
+    assert [hit.id for hit in mem.query("parcel late") if "parcel" in hit.text] == ["policy"]
     assert mem.swarm.beliefs.get("leader") == "a"
     assert mem.swarm.topology(everyone=True).min_cut > 0
 
@@ -240,6 +261,7 @@ def test_a_whole_life(engine, path, tmp_path, minilm, words, cli, python, monkey
         learn_whom_and_what_to_choose(mem)
         work_on_code(mem, tmp_path / "shop", cli)
         join_a_swarm(mem)
+        asyncio.run(serve_a_user(mem))
         dream(mem)
         mem.compact()
         learned = knowledge(mem)
