@@ -7,6 +7,7 @@ seen, at the least effort that gives a recall@10 of 0.98 on other queries.
 
 import itertools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -114,13 +115,15 @@ def _tag(field: str, stride: int, row: int) -> Tag:
 
 def first_hit(name: str, folder: str, query: Path) -> float:
     command = [sys.executable, "-m", "benches.store_contenders", name, folder, str(query)]
+    # Every store runs from bytecode, as after an ordinary install. The first run writes it.
+    settings = {"PYTHONPYCACHEPREFIX": str(query.parent / "pyc"), "PYTHONDONTWRITEBYTECODE": ""}
     times = []
-    for _ in range(5):
+    for _ in range(6):
         start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | settings) as child:
             assert child.stdout and child.stdout.readline(), f"{name} found nothing"
             times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(times[1:])
 
 
 def markdown(results: dict[str, dict[str, float]]) -> str:

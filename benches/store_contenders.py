@@ -62,7 +62,8 @@ class Hardwon(Store):
         self.rows.put(str(row), text, vector, tags(row))
 
     def search(self, vector: Any, tag: Tag) -> Found:
-        self.rows.expansion_search = self.effort
+        if self.rows.expansion_search != self.effort:
+            self.rows.expansion_search = self.effort
         hits = self.rows.search(vector, K, {tag[0]: tag[1]} if tag else None)
         return [(hit.id, hit.text or "", hit.metadata["of2"]) for hit in hits]
 

@@ -73,6 +73,7 @@ class Collections:
         for collection in list(self._opened.values()):
             if collection._keeper.has_written and self._tables.db.idle:
                 collection._keeper.settle()
+                collection._keeper.reclaim_space()
             collection._keeper.forget()
 
     def _named(self, name: str) -> Collection:

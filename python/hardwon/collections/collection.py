@@ -29,7 +29,6 @@ Ttl: TypeAlias = float | datetime.timedelta | None
 Mode: TypeAlias = Literal["hybrid", "vector", "keyword"]
 
 _UNCHANGED: Any = object()
-_NO_OPTIONS = (None,) * 5
 _CANDIDATES_PER_HIT = 4
 
 
@@ -265,13 +264,14 @@ class Collection:
         and `rerank(query, hits) -> scores` choose among the best `candidates`. `context`
         (0 to 1) is the credit that a hybrid hit lends the records written beside it.
         """
-        _refuse(unknown)
+        if unknown:
+            _refuse(unknown)
         if type(k) is not int or not 0 < k < 2**31:
             k = min(check_count(k, "k", 1), 2**31)
         condition = None if where is None else _parsed(where)
         exact = bool(exact)
-        options = (mode, min_score, diversity, rerank, context)
-        if vector is None and options == _NO_OPTIONS and not isinstance(query, str):
+        plain = vector is mode is min_score is diversity is rerank is context is None
+        if plain and not isinstance(query, str):
             return self._searcher.by_vector(query, k, condition, self._expansion, exact)
         if min_score is not None:
             min_score = check_number(min_score, "min_score")
@@ -341,7 +341,7 @@ class Collection:
             self._embeddings.check()
             if spec := self._spec():
                 keys = [*self._tables.keys_of(spec, ids, self._now()).values()]
-                old_texts = [row[1] for row in self._tables.hits(keys)]
+                old_texts = [row[1] for row in self._tables.records(keys)]
                 known.update(zip(old_texts, self._stored_vectors(spec, keys), strict=True))
         new = [text for text in texts if text not in known]
         known.update(zip(new, self._embeddings.documents(new, progress), strict=True))

@@ -98,7 +98,7 @@ class Column:
         return np.not_equal(self._codes[: self._size], 0)  # type: ignore[no-any-return]
 
     def equals_any(self, values: Iterable[Any]) -> Mask:
-        codes = (self._code_of.get(_identity(value)) for value in values)
+        codes = map(self._code_of.get, map(_identity, values))
         return self._has_code([code for code in codes if code is not None])
 
     def at_any(self, moments: Iterable[datetime.date]) -> Mask:

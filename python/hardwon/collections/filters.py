@@ -23,6 +23,12 @@ _OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$contains", "$exists", "$n
 
 
 def parse(where: Any) -> Filter:
+    if type(where) is dict and len(where) == 1:
+        [(path, value)] = where.items()
+        # The commonest filter by far, for which parsing would be a tenth of the search.
+        if type(path) is str and path[:1] != "$" and type(value) in (str, int, bool):
+            values = [plain(value, "the filter")]
+            return lambda columns: columns(path).equals_any(values)
     fields: list[str] = []
     parsed = _parse(where, "", 0, fields)
     if len(fields) > MAX_FIELDS and len(set(fields)) > MAX_FIELDS:

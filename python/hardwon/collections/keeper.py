@@ -1,12 +1,13 @@
 """Keeps a collection's replica level with the store, and decides when to save a snapshot."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from hardwon.collections.replica import Replica
+from hardwon.collections import repacking
+from hardwon.collections.replica import Replica, warn
 from hardwon.collections.snapshots import Manifest, Snapshots
 from hardwon.collections.tables import Spec, Tables
+from hardwon.db import upkeep
 from hardwon.db.jobs import Jobs
 from hardwon.engine import engine
 from hardwon.errors import BusyError, DamagedError, ReadOnlyError, StorageError
@@ -17,6 +18,7 @@ _WORTH_A_SNAPSHOT = 256
 _BACKLOG_WHILE_LOADING = 0.25
 _BACKLOG_AT_REST = 0.01
 _BACKLOG_WORTH_RELOADING = 0.05
+_GAPS_WORTH_A_MERGE = 1 / 16
 
 
 class Keeper:
@@ -76,6 +78,19 @@ class Keeper:
 
     def after_bulk_write(self) -> None:
         self._save_if_behind(_BACKLOG_WHILE_LOADING)
+
+    def reclaim_space(self) -> None:
+        """The rows are safe as they lie, so what cannot be done now is left to a later write."""
+        try:
+            repacking.repack(self._db)
+            spec = self.tables.spec(self.name)
+            if spec and spec.erased_texts > spec.texts * _GAPS_WORTH_A_MERGE:
+                self.tables.merge_keywords(spec)
+            upkeep.release_free_pages(self._db)
+        except (BusyError, ReadOnlyError):
+            pass
+        except StorageError as error:
+            warn(f"could not reclaim the space of erased records: {error}")
 
     def settle(self) -> None:
         """Leave a snapshot that opens quickly, and that holds no trace of deleted vectors."""
@@ -171,7 +186,7 @@ class Keeper:
         except (BusyError, ReadOnlyError):
             pass
         except StorageError as error:
-            logging.getLogger("hardwon").warning("could not save the %s: %s", self._job, error)
+            warn(f"could not save the {self._job}: {error}")
             with suppress(StorageError):
                 self._jobs.failed(self._job, error)
         finally:

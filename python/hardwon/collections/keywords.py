@@ -8,7 +8,7 @@ from hardwon.collections import function_words
 from hardwon.collections.nearest import Scores
 from hardwon.collections.replica import Replica
 from hardwon.collections.tables import Tables, as_keys
-from hardwon.db.fulltext import phrases
+from hardwon.db.fulltext import MOST_TERM_WEIGHT, phrases
 from hardwon.engine.contract import Keys, Mask
 
 _MOST_PHRASES = 256
@@ -17,6 +17,7 @@ _COMMON_SHARE = 0.005
 _COMMON_AT_LEAST = 400
 # Words that are taken back fill the page, and must not outweigh the others.
 _LEFT_OUT_WEIGHT = 0.1
+_SCORED_FIRST_PER_HIT = 8
 
 
 class Keywords:
@@ -61,6 +62,20 @@ class Keywords:
 
     def strengths(self, records: Keys) -> Scores:
         """BM25 for sorted records, as a share of what an ordinary text with every word scores."""
+        return self._scaled(self._bm25(records))
+
+    def contenders(self, k: int) -> tuple[Keys, Scores]:
+        """Sorted records that surely include the k best, with their strengths."""
+        if len(self.keys) <= _SCORED_FIRST_PER_HIT * k * 4:
+            return self.keys, self.strengths(self.keys)
+        scores, scored = np.zeros(len(self.keys)), np.zeros(len(self.keys), bool)
+        scored[np.argsort(-self._rarities)[: _SCORED_FIRST_PER_HIT * k]] = True
+        scores[scored] = self._bm25(self.keys[scored])
+        hopeful = ~scored & (self._rarities * MOST_TERM_WEIGHT >= np.partition(scores, -k)[-k])
+        scores[hopeful] = self._bm25(self.keys[hopeful])
+        return self.keys[scored | hopeful], self._scaled(scores[scored | hopeful])
+
+    def _bm25(self, records: Keys) -> Scores:
         scores = np.zeros(len(records))
         for phrase, keys, holders, rarity in self._terms if len(records) else ():
             at = records.searchsorted(keys)
@@ -68,6 +83,9 @@ class Keywords:
             if len(at):
                 weights = self._fulltext.term_weights(phrase, records[at], holders, self._size)
                 scores[at] += np.multiply(weights, rarity)
+        return scores
+
+    def _scaled(self, scores: Scores) -> Scores:
         ideal = sum(rarity for *_, rarity in self._terms)
         return scores / max(ideal, scores.max(initial=1e-9))
 

@@ -5,8 +5,9 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
+from hardwon.collections.floats import VanishedError
 from hardwon.collections.records import Batch
-from hardwon.collections.replica import Replica, VanishedError
+from hardwon.collections.replica import Replica
 from hardwon.collections.snapshots import Manifest
 from hardwon.collections.tables import Spec, as_keys
 from hardwon.collections.writer import ROWS_PER_TRANSACTION, Writer, new_load
@@ -102,7 +103,7 @@ class Load:
         replica = self._index_ahead(sample)
         digests = [] if replica is None else self._keeper.stage(replica, replica.index.dump())
         if replica is not None:
-            self._tables.fulltext(replica.spec).merge_gradually()
+            self._tables.merge_keywords(replica.spec)
         with self._db.write():
             spec = self._admit(sample)
             staged = self._tables.unstage(self._id)

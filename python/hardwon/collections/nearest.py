@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hardwon.collections.replica import PART, Replica
+from hardwon.collections.floats import PART
+from hardwon.collections.replica import Replica
 from hardwon.engine.contract import Keys, Mask, Metric, Vectors
 
 Scores = NDArray[np.floating[Any]]

@@ -42,9 +42,9 @@ def rank(tables: Tables, replica: Replica, query: Query, allow: Mask | None) -> 
     if query.vector is not None:
         return _hybrid(Keywords(tables, replica, query.text, allow), replica, query, allow)
     keywords = Keywords(tables, replica, query.text, allow, at_least=query.k)
-    strengths = keywords.strengths(keywords.keys)
+    keys, strengths = keywords.contenders(query.k)
     order = _best(strengths, query.k)
-    return Ranking(keywords.keys[order], strengths[order], None)
+    return Ranking(keys[order], strengths[order], None)
 
 
 def _hybrid(keywords: Keywords, replica: Replica, query: Query, allow: Mask | None) -> Ranking:

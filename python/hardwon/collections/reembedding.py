@@ -7,6 +7,7 @@ and one small commit then swaps the two for all collections.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from hardwon.collections import repacking
 from hardwon.collections.tables import Spec, Tables
 from hardwon.db import IN_LIST, Database, settings, sql_list
 from hardwon.embedding.embeddings import Embeddings
@@ -80,6 +81,8 @@ class Reembedding:
     def finish(self) -> Iterator[None]:
         """Erase the old vectors. The run stays on record until the block has succeeded too."""
         self._clear_unused_side(_FINISHING)
+        if self.embedded:
+            repacking.repack_all(self._db)
         yield
         with self._step(_FINISHING):
             settings.delete(self._db, TARGET)

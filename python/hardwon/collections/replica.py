@@ -1,14 +1,16 @@
 """A collection's index and filter columns in memory: a cache of the rows, at some change."""
 
 import dataclasses
-import logging
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from hardwon.collections.columns import Column, field
 from hardwon.collections.filters import MAX_FIELDS, Filter
+from hardwon.collections.floats import PART, Floats, VanishedError
+from hardwon.collections.row_cache import LONGEST_ROW, RowCache
 from hardwon.collections.snapshots import Snapshots
 from hardwon.collections.tables import Spec, Tables, as_keys
 from hardwon.engine import backend
@@ -16,18 +18,15 @@ from hardwon.engine.contract import Keys, Mask, Progress, Vectors
 from hardwon.errors import DamagedError
 from hardwon.values import from_json
 
-# In the index, the first part of a text has its record's key, and part n has n * PART added.
-PART = 2**44
 _ROWS_PER_READ = 4096
-_MISSES_BEFORE_WARMING = 16
-_BYTES_WARMED_AT_ONCE = 2 * 2**20
+_SEARCHES_BEFORE_WARMING = 16
+_BYTES_WARMED_AT_ONCE = 2**20
 
 
-class VanishedError(DamagedError):
-    """A row that the index refers to is gone: a race with a delete, or in a read, damage."""
+def warn(message: str) -> None:
+    import logging  # Late, since it is slow to load and seldom needed.
 
-    def __init__(self) -> None:
-        super().__init__("the index refers to a record that is missing; run `hardwon doctor`")
+    logging.getLogger("hardwon").warning("%s", message)
 
 
 @dataclasses.dataclass
@@ -52,21 +51,19 @@ class Replica:
         self.text_traits = TextTraits(spec.texts)
         self._tables = tables
         self._clock = clock
-        self._columns: dict[str, Column] = {}
+        self._searches = 0
+        self._forget_rows()
         self.change: int | None = None
         """None while the keys have still to be compared with the rows."""
-        self.floats = _Floats(tables, spec)
-        self._cold_keys: Keys | None = None
+        self._floats = Floats(tables, spec)
         engine = backend(snapshots.engine)
         self.index = engine.new_index(spec.ndim, spec.metric)
         try:
             if (change := snapshots.change(spec)) and (snapshot := snapshots.read(spec)):
-                self.index = engine.load_index(snapshot, spec.ndim, spec.metric, self.floats)
+                self.index = engine.load_index(snapshot, spec.ndim, spec.metric, self._floats)
                 self.change = change
         except DamagedError as error:
-            logging.getLogger("hardwon").warning(
-                "rebuilding the index of %r from its rows: %s", spec.name, error
-            )
+            warn(f"rebuilding the index of {spec.name!r} from its rows: {error}")
             self.damaged_snapshot = True
         self._verified = False
         keys = self.index.keys()
@@ -90,7 +87,7 @@ class Replica:
         # A snapshot lacks what had expired by its writer's clock.
         if not logged or (not self._verified and len(self) != spec.size):
             live, held = as_keys(self._tables.live_keys(spec)), self.record_keys()
-            self._columns.clear()
+            self._forget_rows()
             indexed += self._apply(np.setdiff1d(live, held), np.setdiff1d(held, live))
         self.next_expiry = self._tables.next_expiry(spec, -math.inf)
         self.change, self._verified = spec.change, True
@@ -110,34 +107,49 @@ class Replica:
         """Index those records that are new, and give their number."""
         new = records[self.index.slots(records) < 0]
         if len(new):
-            keys, vectors = _read_vectors(self._tables, self.spec, new)
+            keys, vectors = self._floats.of_records(new)
             if len(keys) > len(new):
                 later, counts = np.unique(keys[keys >= PART] % PART, return_counts=True)
                 self.later_parts.update(zip(later.tolist(), counts.tolist(), strict=True))
             self.index.add(keys, vectors, 0, progress)
         if len(records):
             self._fill(self._columns, records)
+            if self._cold is not None:
+                self._cache_rows(records)
         return len(new)
 
     def remove(self, records: Keys) -> None:
         if len(records):
+            self._rows.discard(self.index.slots(records))
             self.index.remove(self.with_parts(records))
             for record in records.tolist() if self.later_parts else ():
                 self.later_parts.pop(record, None)
 
     def optimize(self) -> None:
-        self._columns.clear()
+        self._forget_rows()
         self.index.optimize()
 
     def warm(self) -> None:
-        """Read some floats ahead, if searches keep missing: a run costs little more than a miss."""
-        if self.floats.misses < _MISSES_BEFORE_WARMING:
+        """Read floats and rows ahead: the more searches there have been, the more will follow."""
+        self._searches += 1
+        if self._searches < _SEARCHES_BEFORE_WARMING:
             return
-        cold = self.index.keys() if self._cold_keys is None else self._cold_keys
-        count = _BYTES_WARMED_AT_ONCE // (4 * self.ndim)
-        self.index.get(cold[:count][self.holds(cold[:count], None)])
-        self._cold_keys = cold[count:] if len(cold) > count else None
-        self.floats.misses = _MISSES_BEFORE_WARMING if len(cold) > count else 0
+        cold = np.sort(self.record_keys()) if self._cold is None else self._cold
+        count = min(4 * self._searches, _BYTES_WARMED_AT_ONCE // (4 * self.ndim))
+        records = cold[:count][self.holds(cold[:count], None)]
+        if self._floats.were_asked_for:
+            self.index.get(self.with_parts(records))
+        self._cache_rows(records)
+        self._cold, self.is_warm = cold[count:], len(cold) <= count
+
+    def fields(self, records: Keys) -> list[Any]:
+        """The id, text and metadata of each record in turn."""
+        if (fields := self._rows.fields(self.index.slots(records))) is not None:
+            return fields
+        rows = self._tables.records(records)
+        if len(rows) < len(records):
+            raise VanishedError
+        return [one for id, text, metadata, _ in rows for one in (id, text, from_json(metadata))]
 
     def holds(self, keys: Keys, allow: Mask | None) -> Mask:
         slots = self.index.slots(keys)
@@ -149,7 +161,7 @@ class Replica:
 
     def stored_vectors(self, records: Keys) -> Vectors:
         """The first part of each record, from the rows."""
-        keys, vectors = _read_vectors(self._tables, self.spec, records)
+        keys, vectors = self._floats.of_records(records)
         return vectors[keys < PART]
 
     def record_keys(self, allow: Mask | None = None) -> Keys:
@@ -170,6 +182,21 @@ class Replica:
 
     def matching(self, where: Filter) -> Mask:
         return where(self._column)
+
+    def _forget_rows(self) -> None:
+        self._columns: dict[str, Column] = {}
+        self._rows = RowCache(self.ndim)
+        self._cold: Keys | None = None
+        """The records that `warm` has still to read, once it has begun."""
+        self.is_warm = False
+
+    def _cache_rows(self, records: Keys) -> None:
+        self._rows.discard(self.index.slots(records))
+        for start in range(0, len(records), _ROWS_PER_READ):
+            some = records[start : start + _ROWS_PER_READ]
+            if not self._rows.outgrown and (found := self._tables.short_rows(some, LONGEST_ROW)):
+                keys, rows = zip(*found, strict=True)
+                self._rows.keep(self.index.slots(as_keys(keys)), rows, self.index.slot_count)
 
     def _apply(self, written: Sequence[int] | Keys, removed: Sequence[int] | Keys) -> int:
         written, removed = as_keys(written), as_keys(removed)
@@ -210,43 +237,3 @@ class Replica:
             for path, column in columns.items():
                 values = [field(document, path) for document in documents]
                 column.assign(slots, values, self.index.slot_count)
-
-
-class _Floats:
-    """Gives the index the floats that it asks for. It holds no replica, so that both get freed."""
-
-    def __init__(self, tables: Tables, spec: Spec) -> None:
-        self._tables = tables
-        self._spec = spec
-        self.misses = 0
-
-    def __call__(self, wanted: Keys) -> Vectors:
-        self.misses += 1
-        with self._tables.db.read():
-            now = self._tables.spec(self._spec.name)
-            if not now or now.generation != self._spec.generation:
-                raise VanishedError
-            keys, vectors = _read_vectors(self._tables, self._spec, np.unique(wanted % PART))
-        order = np.argsort(keys)
-        return vectors[order[np.searchsorted(keys, wanted, sorter=order)]]
-
-
-def _read_vectors(tables: Tables, spec: Spec, records: Keys) -> tuple[Keys, Vectors]:
-    """The vectors of some records, with the index's key for each part."""
-    assert spec.ndim
-    floats = bytearray()
-    sizes: list[int] = []
-    for start in range(0, len(records), _ROWS_PER_READ):
-        blobs = tables.vectors(spec, records[start : start + _ROWS_PER_READ])
-        sizes += map(len, blobs)
-        floats += b"".join(blobs)
-    if len(sizes) < len(records):
-        raise VanishedError
-    parts, leftovers = np.divmod(np.array(sizes, np.int64), 4 * spec.ndim)
-    if leftovers.any() or not parts.all():
-        raise DamagedError(f"a vector of {spec.name!r} has the wrong size; restore a backup")
-    vectors = np.frombuffer(floats, "<f4").reshape(-1, spec.ndim)
-    if len(vectors) == len(records):
-        return records, vectors
-    part_numbers = np.arange(len(vectors)) - np.repeat(np.cumsum(parts) - parts, parts)
-    return np.repeat(records, parts) + as_keys(part_numbers) * PART, vectors

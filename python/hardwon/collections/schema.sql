@@ -7,6 +7,7 @@ CREATE TABLE collections (
     generation INTEGER NOT NULL DEFAULT 0, -- rises when every vector is replaced
     size INTEGER NOT NULL DEFAULT 0,
     texts INTEGER NOT NULL DEFAULT 0, -- in the keyword index, staged and dead ones included
+    erased_texts INTEGER NOT NULL DEFAULT 0, -- the gaps in the keyword index since its last merge
     change INTEGER NOT NULL DEFAULT 0, -- rises by the number of records that a write touches
     last_erasure INTEGER NOT NULL DEFAULT 0 -- older snapshots hold traces of deleted vectors
 );

@@ -1,6 +1,5 @@
 """Runs searches on a collection's replica, and turns the keys that they find into hits."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -8,15 +7,16 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from hardwon.collections.filters import Filter
+from hardwon.collections.floats import VanishedError
 from hardwon.collections.keeper import Keeper
-from hardwon.collections.nearest import best_score, diverse, nearest, unit_range
+from hardwon.collections.nearest import best_score, diverse, nearest, nearest_many, unit_range
 from hardwon.collections.rankings import Query, rank
 from hardwon.collections.records import Hit
-from hardwon.collections.replica import Replica, VanishedError
+from hardwon.collections.replica import Replica
 from hardwon.engine.checks import check_vectors
 from hardwon.engine.contract import Keys, Mask, Vectors
 from hardwon.errors import InputError, InputTypeError
-from hardwon.values import check_number, from_json
+from hardwon.values import check_number
 
 Reranker: TypeAlias = Callable[[Any, list[Hit]], Sequence[float]]
 T = TypeVar("T")
@@ -45,10 +45,11 @@ class Searcher:
                 replica = self._keeper.current()
                 if replica is None:
                     return []
-                replica.warm()
+                if not replica.is_warm:
+                    replica.warm()
                 allow = where and replica.matching(where)
                 found = nearest(replica, query, k, expansion, exact, allow)
-                hits = self._vector_hits(replica, *found)
+                hits = _vector_hits(replica, *found)
                 # Metadata changes in place, so a hit might no longer match.
                 if where is None or self._keeper.unchanged():
                     return hits
@@ -61,12 +62,8 @@ class Searcher:
     ) -> list[list[Hit]]:
         def search(replica: Replica, allow: Mask | None) -> list[list[Hit]]:
             vectors = check_vectors(queries, replica.ndim, replica.spec.metric)
-            if replica.later_parts:
-                found = [nearest(replica, one, k, expansion, exact, allow) for one in vectors]
-                return [self._vector_hits(replica, *one) for one in found]
-            keys, distances = replica.index.search(vectors, k, expansion, 0, exact, allow)
-            hits = iter(self._vector_hits(replica, keys.ravel(), distances.ravel()))
-            return [list(itertools.islice(hits, keys.shape[1])) for _ in vectors]
+            found = nearest_many(replica, vectors, k, expansion, exact, allow)
+            return [_vector_hits(replica, *one) for one in found]
 
         return self.in_one_state(search, where) or [[] for _ in check_vectors(queries, None, "ip")]
 
@@ -88,7 +85,8 @@ class Searcher:
     def _run(
         self, query: Query, selection: Selection, replica: Replica, allow: Mask | None
     ) -> list[Hit]:
-        replica.warm()
+        if not replica.is_warm:
+            replica.warm()
         keys, scores, similarity = rank(self._tables, replica, query, allow)
         chosen: Any = np.arange(len(keys))
         if selection.min_score is not None:
@@ -99,26 +97,18 @@ class Searcher:
             vectors = replica.index.get(keys[chosen])
             chosen = chosen[diverse(vectors, relevance, selection.k, selection.diversity)]
         similarities = [None] * len(chosen) if similarity is None else similarity[chosen].tolist()
-        rows = self._rows(keys[chosen])
-        return [
-            Hit(id, score, text, from_json(metadata), likeness)
-            for (id, text, metadata), score, likeness in zip(
-                rows, scores[chosen].tolist(), similarities, strict=True
-            )
-        ]
+        return _hits(replica, keys[chosen], scores[chosen].tolist(), similarities)
 
-    def _vector_hits(self, replica: Replica, keys: Keys, distances: Vectors) -> list[Hit]:
-        top = best_score(replica.spec.metric)
-        return [
-            Hit(id, score := top - distance, text, from_json(metadata), score)
-            for (id, text, metadata), distance in zip(self._rows(keys), distances.tolist())  # noqa: B905
-        ]
 
-    def _rows(self, keys: Keys) -> list[Any]:
-        rows = self._tables.hits(keys)
-        if len(rows) < len(keys):
-            raise VanishedError
-        return rows
+def _vector_hits(replica: Replica, keys: Keys, distances: Vectors) -> list[Hit]:
+    top = best_score(replica.spec.metric)
+    scores = [top - distance for distance in distances.tolist()]
+    return _hits(replica, keys, scores, scores)
+
+
+def _hits(replica: Replica, keys: Keys, scores: list[float], similarities: list[Any]) -> list[Hit]:
+    fields = iter(replica.fields(keys))
+    return list(map(Hit, fields, scores, fields, fields, similarities))
 
 
 def reranked(rerank: Reranker, query: object, hits: list[Hit], k: int) -> list[Hit]:

@@ -1,12 +1,14 @@
 """Index snapshots in the store, as chunks that are named by their checksums."""
 
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 from xxhash import xxh3_128_digest
 
 from hardwon.collections.tables import Spec
-from hardwon.db import IN_LIST, LIST, Database, sql_list
+from hardwon.db import IN_LIST, LIST, Database, blobs, sql_list
 from hardwon.engine import backend
 from hardwon.errors import DamagedError
 
@@ -38,20 +40,22 @@ class Snapshots:
         query = f"SELECT total(length(data)) FROM index_chunks WHERE {_OWN}"
         return int(self._db.value(query, (spec.number, self.engine)))
 
-    def read(self, spec: Spec) -> bytearray:
+    def read(self, spec: Spec) -> memoryview:
+        """Call inside a read."""
         digests = _split(self._usable("CAST(digests AS BLOB)", spec) or b"")
-        snapshot = bytearray()
-        for start in range(0, len(digests), _CHUNKS_PER_STEP):
-            wanted = digests[start : start + _CHUNKS_PER_STEP]
-            chunks = self._db.column(
-                f"SELECT CAST(c.data AS BLOB) FROM {LIST} AS wanted CROSS JOIN index_chunks AS c "
-                f"ON c.digest = wanted.value WHERE {_OWN}",
-                (sql_list(wanted), spec.number, self.engine),
-            )
-            if list(map(xxh3_128_digest, chunks)) != wanted:
-                raise DamagedError("a chunk of the snapshot is missing or fails its checksum")
-            for chunk in chunks:
-                snapshot += chunk
+        found = self._db.rows(
+            f"SELECT c.rowid, length(c.data) FROM {LIST} AS wanted CROSS JOIN index_chunks AS c "
+            f"ON c.digest = wanted.value WHERE {_OWN} AND typeof(c.data) = 'blob'",
+            (sql_list(digests), spec.number, self.engine),
+        )
+        starts = [0, *accumulate(size for _, size in found)]
+        # NumPy asks for huge pages, which are several times as quick to fill.
+        snapshot = np.empty(starts[-1], np.uint8).data
+        chunks = [snapshot[start:end] for start, end in pairwise(starts)]
+        rowids = (rowid for rowid, _ in found)
+        blobs.read_into(self._db, "index_chunks", "data", zip(rowids, chunks, strict=True))
+        if list(map(xxh3_128_digest, chunks)) != digests:
+            raise DamagedError("a chunk of the snapshot is missing or fails its checksum")
         return snapshot
 
     def stage(self, spec: Spec, snapshot: bytes, *, wait: bool) -> list[bytes]:

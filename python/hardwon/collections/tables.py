@@ -15,10 +15,7 @@ LOGGED_KEYS = 4096
 _PRIVATE = "private:"
 _UNEXPIRED = "(l.expires_at IS NULL OR l.expires_at > ?)"
 _BY_ID = f"FROM {LIST} AS wanted CROSS JOIN live_records AS l ON l.id = wanted.value"
-_HITS = (
-    f"SELECT r.id, r.text, r.metadata FROM {LIST} AS wanted "
-    "CROSS JOIN records AS r ON r.key = wanted.value"
-)
+_BY_KEY = f"FROM {LIST} AS wanted CROSS JOIN records AS r ON r.key = wanted.value"
 
 
 class Spec(NamedTuple):
@@ -32,6 +29,7 @@ class Spec(NamedTuple):
     generation: int
     size: int
     texts: int
+    erased_texts: int
     change: int
     last_erasure: int
 
@@ -41,6 +39,11 @@ _SPECS = f"SELECT {', '.join(Spec._fields)} FROM collections"
 
 def as_keys(keys: Any) -> Keys:
     return np.asarray(keys, np.uint64)
+
+
+def positions(keys: Sequence[int]) -> list[int]:
+    """Both of the places that each record's vectors may be in."""
+    return [2 * key + side for key in keys for side in (0, 1)]
 
 
 class Tables:
@@ -98,7 +101,10 @@ class Tables:
         self.write_vectors(spec.generation, keys, batch.vectors)
         if texts := [(key, text) for key, text in zip(keys, batch.texts, strict=True) if text]:
             self.fulltext(spec).add(texts)
-            self._count_texts(spec, len(texts))
+            self.db.execute(
+                "UPDATE collections SET texts = texts + ? WHERE number = ?",
+                (len(texts), spec.number),
+            )
         return keys
 
     def write_vectors(self, generation: int, keys: Sequence[int], vectors: Any) -> None:
@@ -149,13 +155,16 @@ class Tables:
         rows = self.db.rows(
             f"DELETE FROM records WHERE key {IN_LIST} RETURNING key, text", (sql_list(keys),)
         )
-        positions = [2 * key + side for key in keys for side in (0, 1)]
         self.db.execute(
-            f"DELETE FROM record_vectors WHERE position {IN_LIST}", (sql_list(positions),)
+            f"DELETE FROM record_vectors WHERE position {IN_LIST}", (sql_list(positions(keys)),)
         )
         if texts := [row for row in rows if row[1]]:
-            self.fulltext(spec).remove(texts, spec.texts)
-            self._count_texts(spec, -len(texts))
+            merged = self.fulltext(spec).remove(texts, spec.texts)
+            self.db.execute(
+                "UPDATE collections SET texts = texts - ?1, "
+                "erased_texts = iif(?2, 0, erased_texts + ?1) WHERE number = ?3",
+                (len(texts), merged, spec.number),
+            )
         return [text for _, text in rows if text is not None]
 
     def log(self, spec: Spec, written: Sequence[int], removed: Sequence[int], growth: int) -> int:
@@ -233,29 +242,27 @@ class Tables:
 
     def records(self, keys: Sequence[int] | Keys) -> list[Row]:
         """(id, text, metadata, expires_at) in the order of the keys."""
-        return self.db.rows(
-            f"SELECT r.id, r.text, r.metadata, r.expires_at FROM {LIST} AS wanted "
-            "CROSS JOIN records AS r ON r.key = wanted.value",
-            (sql_list(keys),),
-        )
+        query = f"SELECT r.id, r.text, r.metadata, r.expires_at {_BY_KEY}"
+        return self.db.rows(query, (sql_list(keys),))
 
-    def hits(self, keys: Sequence[int] | Keys) -> list[Row]:
-        """(id, text, metadata) in the order of the keys."""
-        return self.db.rows(_HITS, (sql_list(keys),))
+    def short_rows(self, keys: Keys, longest: int) -> list[Row]:
+        """Pairs of a key, and its id, text and metadata as three JSON values with commas."""
+        return self.db.rows(
+            "SELECT r.key, CAST(concat_ws(',', json_quote(r.id), json_quote(r.text), r.metadata) "
+            f"AS BLOB) {_BY_KEY} WHERE coalesce(octet_length(text), 0) + octet_length(metadata) <= ?",
+            (sql_list(keys), longest),
+        )
 
     def metadata(self, keys: Keys) -> list[str]:
-        return self.db.column(
-            f"SELECT r.metadata FROM {LIST} AS wanted "
-            "CROSS JOIN records AS r ON r.key = wanted.value",
-            (sql_list(keys),),
-        )
+        return self.db.column(f"SELECT r.metadata {_BY_KEY}", (sql_list(keys),))
 
     def vectors(self, spec: Spec, keys: Sequence[int] | Keys) -> list[bytes]:
-        """One blob for each key that still has a row, in order."""
+        """One blob for each key that still has a row, in order. None after a re-embedding."""
         return self.db.column(
-            f"SELECT v.vectors FROM {LIST} AS wanted "
-            "CROSS JOIN record_vectors AS v ON v.position = 2 * wanted.value + ?",
-            (sql_list(keys), spec.generation % 2),
+            f"SELECT v.vectors FROM collections AS c CROSS JOIN {LIST} AS wanted "
+            "CROSS JOIN record_vectors AS v ON v.position = 2 * wanted.value + c.generation % 2 "
+            "WHERE c.number = ? AND c.generation = ?",
+            (sql_list(keys), spec.number, spec.generation),
         )
 
     def stage(self, spec: Spec, load: str, keys: range, now: float) -> None:
@@ -293,10 +300,9 @@ class Tables:
             (spec.number, spec.number, limit),
         )
 
-    def _count_texts(self, spec: Spec, growth: int) -> None:
-        self.db.execute(
-            "UPDATE collections SET texts = texts + ? WHERE number = ?", (growth, spec.number)
-        )
+    def merge_keywords(self, spec: Spec) -> None:
+        self.fulltext(spec).merge_gradually()
+        self.db.execute("UPDATE collections SET erased_texts = 0 WHERE number = ?", (spec.number,))
 
 
 def _blob(keys: Sequence[int]) -> bytes:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 
+from hardwon.collections import repacking
 from hardwon.collections.keeper import Keeper
 from hardwon.collections.records import Batch
 from hardwon.collections.tables import Spec, Tables
 from hardwon.embedding.embeddings import Embeddings
 from hardwon.errors import MismatchError, VectorError
-from hardwon.processes import identify, is_local
 from hardwon.values import new_id
 
 ROWS_PER_TRANSACTION = 10_000
@@ -81,8 +81,9 @@ class Writer:
         while True:
             with self.db.write():
                 if not self._sweep_some(ROWS_PER_TRANSACTION):
-                    return
+                    break
             self.db.give_way()
+        self.db.after_commit(self._reclaim_space)
 
     def drop(self, spec: Spec) -> None:
         for load in self.tables.loads_idle_since(spec, float("inf")):
@@ -101,7 +102,15 @@ class Writer:
             self._erase(spec, keys)
 
     def _erase(self, spec: Spec, keys: Sequence[int]) -> None:
+        if repacking.note_erasure(self.db, keys):
+            self.db.after_commit(self._reclaim_space)
         self._embeddings.forget(self.tables.erase(spec, keys))
+
+    def _reclaim_space(self) -> None:
+        spec = self.tables.spec(self.keeper.name)
+        # A sweep that is under way would make new holes.
+        if not (spec and self.tables.has_buried(spec)):
+            self.keeper.reclaim_space()
 
     def _sweep_some(self, limit: int) -> bool:
         spec = self.tables.spec(self.keeper.name)
@@ -120,12 +129,16 @@ class Writer:
 
 def new_load() -> str:
     """The name of a load, which tells others whether its process still runs."""
+    from hardwon.processes import identify
+
     return f"{new_id()}|{os.getpid()}|{_process_space()}|{identify(os.getpid())}"
 
 
 def abandoned_loads(tables: Tables, spec: Spec, now: float) -> list[str]:
     abandoned = []
     for load in tables.loads_idle_since(spec, float("inf")):
+        from hardwon.processes import identify, is_local
+
         _, pid, space, identity = load.split("|", 3)
         if space == _process_space() and is_local(identity):
             if identify(int(pid)) != identity:

@@ -1,6 +1,7 @@
 """Opens and closes connections, with the settings that make commits durable."""
 
 import errno
+import mmap
 import os
 import random
 import threading
@@ -61,6 +62,11 @@ class Connection:
             self.close()
             raise
 
+    @property
+    def log_header(self) -> mmap.mmap | None:
+        """Bytes that change with every commit of any process, where we can see them."""
+        return self._guard.log_header if self._guard else None
+
     def thawed(self) -> bool:
         """Whether someone has opened or changed the frozen file since we did."""
         return _stamp_at_rest(self._path) != self.frozen
@@ -90,6 +96,9 @@ class Connection:
             # Or a nested write would copy the pages that it changes to a temporary file.
             "PRAGMA temp_store = MEMORY"
         ).fetchall()
+        if version == 0 and not sqlite.readonly("main"):
+            # Lets free pages go back to the file system. It must precede the first write.
+            sqlite.pragma("auto_vacuum", "INCREMENTAL")
         if path != IN_MEMORY and not sqlite.readonly("main"):
             self._use_write_ahead_log(path)
         if version < format.FORMAT:

@@ -1,5 +1,6 @@
 """Statements and transactions on a store, safe across threads and forks."""
 
+import mmap
 import os
 import sys
 import threading
@@ -37,6 +38,9 @@ class Database:
         self._reading = False
         self._write_depth = 0
         self._own_changes = 0
+        self._log_header: mmap.mmap | None = None
+        self._seen_header = b""
+        self._seen_version = 0
         self._has_written = False
         self._task: object = None
         self._after_commit: list[Callback] = []
@@ -99,7 +103,15 @@ class Database:
         with self.lock:
             if self._write_depth:
                 self._own_changes += 1
-            return int(self.rows("PRAGMA data_version")[0][0]) + (self._own_changes << 32)
+            elif self._log_header is not None and not self._reading:
+                # Asking SQLite takes locks, which costs as much as a third of a search.
+                if (header := self._log_header[:]) != self._seen_header:
+                    self._seen_version = self.value("PRAGMA data_version")
+                    # An unfinished query would have held the answer back.
+                    assert self._connection
+                    self._seen_header = b"" if self._connection.sqlite.txn_state() else header
+                return self._seen_version + (self._own_changes << 32)
+            return int(self.value("PRAGMA data_version")) + (self._own_changes << 32)
 
     @property
     def writing(self) -> bool:
@@ -245,7 +257,8 @@ class Database:
 
     def abandon(self) -> Connection | None:
         """In a forked child, give up the parent's connection without touching it."""
-        inherited, self._connection, self._cursor = self._connection, None, None
+        inherited = self._connection
+        self._connection = self._cursor = self._log_header = None
         if inherited:
             self._finalizer.detach()
         return inherited
@@ -268,12 +281,13 @@ class Database:
         cursor = self._connection.sqlite.cursor()
         # Without a cursor, each statement on a frozen file comes here to look for a writer.
         self._cursor = None if self._connection.frozen else cursor
+        self._log_header, self._seen_header = self._connection.log_header, b""
         self._own_changes += 1
         return cursor
 
     def _disconnect(self) -> None:
         if self._connection:
-            self._connection = self._cursor = None
+            self._connection = self._cursor = self._log_header = None
             self._finalizer()
 
     def _begin(self, timeout: float) -> None:

@@ -12,18 +12,22 @@ from numpy.typing import NDArray
 from hardwon.db.database import Database, Row
 from hardwon.db.lists import IN_LIST, sql_list
 
+MOST_TERM_WEIGHT = 2.2
+"""No term weight reaches BM25's k1 + 1, and FTS5 fixes k1 at 1.2."""
 # Scripts that put no spaces between words: Thai to Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u30fa\u30fc-\u30ff"
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 )
-_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+# Not compiled here: that takes milliseconds, which ASCII text need not pay.
+_UNSPACED_CHARACTER = f"[{_UNSPACED}]"
+_UNSPACED_RUN = f"([{_UNSPACED}]+)"
 _SIGNED_NAME = re.compile(r"(?<=(?<![A-Za-z])[A-Za-z])(\+\+|#)(?![A-Za-z+#])")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _SPLITS_A_WORD = re.compile(r"[!-/:-@\[-`{-~\u2010-\u2027]+")
 # Erasing in place costs a page rewrite for each word; past this share, one merge is cheaper.
-_SHARE_WORTH_A_MERGE = 0.02
+_SHARE_WORTH_A_MERGE = 0.005
+_FEW_TEXTS = 8
 _PAGES_PER_STEP = 2000
 # Matching a phrase costs its length times the length of each text that has its words.
 _WORDS_OF_A_PHRASE = 16
@@ -33,7 +37,8 @@ def phrases(query: str) -> list[str]:
     """What to look for, each once. `payment-service` gives itself and both of its words."""
     found: list[str] = []
     for word in normalized(query).lower().replace("\0", " ").split():
-        for position, piece in enumerate(_UNSPACED_RUN.split(word)):
+        pieces = [word] if word.isascii() else re.split(_UNSPACED_RUN, word)
+        for position, piece in enumerate(pieces):
             if position % 2:
                 found += [" ".join(piece[at : at + 2]) for at in range(max(1, len(piece) - 1))]
                 continue
@@ -54,7 +59,7 @@ class FullText:
 
     def create(self) -> None:
         self._db.execute(
-            f"CREATE VIRTUAL TABLE {self._table} USING fts5(text, content='', "
+            f"CREATE VIRTUAL TABLE IF NOT EXISTS {self._table} USING fts5(text, content='', "
             "tokenize=\"porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'\")"
         )
         self._set("secure-delete", 1)
@@ -69,9 +74,9 @@ class FullText:
             [(key, _segmented(text)) for key, text in texts],
         )
 
-    def remove(self, texts: Sequence[Row], size: int) -> None:
-        """Takes the pairs as they were added, and about how many the index holds."""
-        merge = len(texts) > max(50, size * _SHARE_WORTH_A_MERGE)
+    def remove(self, texts: Sequence[Row], size: int) -> bool:
+        """Takes the pairs as they were added, and about how many it holds. True if it merged."""
+        merge = len(texts) > max(_FEW_TEXTS, size * _SHARE_WORTH_A_MERGE)
         if merge:
             self._set("secure-delete", 0)
         self._db.execute_many(
@@ -81,6 +86,7 @@ class FullText:
         if merge:
             self.merge()
             self._set("secure-delete", 1)
+        return merge
 
     def merge(self) -> None:
         self._db.execute(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")
@@ -105,6 +111,11 @@ class FullText:
             (_quoted(phrase), limit),
         )
         return np.fromstring(listed or "", np.int64, sep=",")
+
+    def holding_all(self, wanted: Sequence[str], limit: int) -> list[int]:
+        """The last keys of the texts that hold every one of some phrases."""
+        query = f"SELECT rowid FROM {self._table}(?) ORDER BY rowid DESC LIMIT ?"
+        return self._db.column(query, (" ".join(map(_quoted, wanted)), limit))
 
     def term_weights(self, phrase: str, keys: Any, holders: int, size: int) -> list[float]:
         """BM25's term-frequency factor for some of the phrase's keys, which are sorted.
@@ -136,7 +147,7 @@ def normalized(text: str) -> str:
 def _segmented(text: str) -> str:
     """Each character of an unspaced script becomes a word, so that phrases find any run of them."""
     text = normalized(text)
-    return text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
+    return text if text.isascii() else re.sub(_UNSPACED_CHARACTER, r" \g<0> ", text)
 
 
 def _quoted(phrase: str) -> str:

@@ -5,6 +5,7 @@ Another process would then take itself for the last user and delete the live wri
 Open-file-description locks on the same bytes are not dropped that way. Only Linux has them.
 """
 
+import mmap
 import os
 import struct
 import sys
@@ -12,6 +13,9 @@ from dataclasses import dataclass
 
 # File suffix, first byte and length of the locks by which SQLite knows that a store is in use.
 _IN_USE_RANGES = (("", 0x40000002, 510), ("-shm", 128, 1))
+# Both copies of the header of the log's index, which every commit rewrites before it returns:
+# see "The WAL-Index Header" in SQLite's "WAL-mode File Format".
+_HEADER_BYTES = 96
 
 
 @dataclass
@@ -20,6 +24,8 @@ class Guard:
 
     identity: tuple[int, int]
     descriptors: list[int]
+    log_header: mmap.mmap | None
+    """Kept here because a map holds a descriptor, which must outlive every connection too."""
     holders: int = 0
 
     def unlock(self) -> None:
@@ -32,6 +38,8 @@ class Guard:
         self.holders -= 1
         if not self.holders:
             del _guards[self.identity]
+            if self.log_header is not None:
+                self.log_header.close()
             for descriptor in self.descriptors:
                 os.close(descriptor)
 
@@ -47,7 +55,11 @@ def hold(path: str) -> Guard:
         names = [path + suffix for suffix, _, _ in _IN_USE_RANGES if sys.platform == "linux"]
         descriptors = [os.open(name, os.O_RDONLY) for name in names if os.path.exists(name)]
         _lock(descriptors, hold=True)
-        _guards[identity] = Guard(identity, descriptors)
+        header = None
+        # Where it may not write the file, SQLite may keep the log's index in private memory.
+        if len(descriptors) == len(_IN_USE_RANGES) and os.access(names[-1], os.W_OK):
+            header = mmap.mmap(descriptors[-1], _HEADER_BYTES, access=mmap.ACCESS_READ)
+        _guards[identity] = Guard(identity, descriptors, header)
     _guards[identity].holders += 1
     return _guards[identity]
 

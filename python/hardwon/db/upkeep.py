@@ -13,6 +13,10 @@ from hardwon.errors import DamagedError
 
 _PAGES_PER_STEP = 4096
 _MOST_FAULTS = 10
+# Later writes will use this many free pages, so giving them back would only make work.
+_SPARE_SHARE = 1 / 16
+_SPARE_BYTES = 256 * 2**10
+_FREED_PER_STEP = 1024
 
 
 def sizes(db: Database) -> dict[str, int]:
@@ -61,6 +65,17 @@ def copy(db: Database, target: str, progress: Callable[[int, int], object] | Non
             raise translate(error, target) from error
     if verdict != "ok":
         raise DamagedError(f"{db.path} is damaged ({verdict}), so no backup was made")
+
+
+def release_free_pages(db: Database) -> None:
+    """Shorten the file, in short transactions, if much of it is free. Gives way to any writer."""
+    size = sizes(db)
+    if size["free"] <= max(_SPARE_BYTES, size["database"] * _SPARE_SHARE):
+        return
+    for _ in range(0, db.value("PRAGMA freelist_count"), _FREED_PER_STEP):
+        with db.write(wait=False):
+            db.rows(f"PRAGMA incremental_vacuum({_FREED_PER_STEP})")
+        db.give_way()
 
 
 def vacuum(db: Database) -> None:
