@@ -9,7 +9,7 @@ them, so it counts only for the tests that go on to use what was fetched.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from hardwon.code.facts import EVERYTHING, Node, every_module, member_id, node_id
 from hardwon.code.languages import family_of
@@ -33,8 +33,15 @@ class Reach:
         self._tests: set[str] = set()
 
     def tests_reaching(self, ids: list[str]) -> set[str]:
+        # Most tests get there by no method of an unknown object, and so need no bit.
+        near = self._plainly_upstream(ids, self._loaders, until=self._reflected)
+        near |= self._plainly_upstream(near & self._reflected, {}, known=near)
+        certain = near & self._tests
+        if len(certain) == self._network.total_tests:
+            return certain
         order = self._upstream(ids, self._ever)
-        tests = [id for id in order if id in self._tests]
+        if not (tests := [id for id in order if id in self._tests and id not in certain]):
+            return certain
         start = {test: 1 << bit for bit, test in enumerate(tests)}
         if reflected := [id for id in order if id in self._reflected]:
             bits = self._flow(self._upstream(reflected, self._running), start)
@@ -44,7 +51,7 @@ class Reach:
         for id in ids:
             reaching |= bits[id]
         digits = reversed(f"{reaching:b}")
-        return {test for test, digit in zip(tests, digits, strict=False) if digit == "1"}
+        return certain | {test for test, digit in zip(tests, digits, strict=False) if digit == "1"}
 
     def unreached(self, nodes: list[Node]) -> list[Node]:
         """Those that no test leads to by name. Reflection and callbacks do not count."""
@@ -108,6 +115,29 @@ class Reach:
         # Its modules are loaded in any case.
         self._guessers[target.partition("::")[0]].append(node.id)
 
+    def _plainly_upstream(
+        self,
+        targets: Iterable[str],
+        loaders: Mapping[str, list[str]],
+        *,
+        until: Container[str] = (),
+        known: Iterable[str] = (),
+    ) -> set[str]:
+        """What leads to the targets through no gate. Goes no further from `until` or `known`."""
+        found, frontier = {*known, *targets}, set(targets)
+        while frontier:
+            further: set[str] = set()
+            for id in frontier:
+                if self._unread:
+                    self._read(self._network.leading_to(id))
+                if id not in until:
+                    further.update(
+                        self._sources.get(id, ()), self._guessers.get(id, ()), loaders.get(id, ())
+                    )
+            frontier = further - found
+            found |= frontier
+        return found
+
     def _upstream(
         self, targets: Iterable[str], inputs: Callable[[str], list[str]]
     ) -> dict[str, list[str]]:
@@ -131,25 +161,28 @@ class Reach:
     def _flow(
         self, order: dict[str, list[str]], start: dict[str, int], *, any_name: bool = True
     ) -> dict[str, int]:
-        number = {id: place for place, id in enumerate(order)}.__getitem__
+        """Sweeps through the order, passing on the bits of only those nodes whose bits grew."""
+        number = {id: place for place, id in enumerate(order)}
+        onward: dict[int, list[int]] = defaultdict(list)
+        gated: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+        for place, (id, sources) in enumerate(order.items()):
+            for source in sources:
+                onward[number[source]].append(place)
+            if id in self._gates:
+                owner, name, anything = map(number.__getitem__, self._gates[id])
+                gate = (place, owner, name, anything if any_name else name)
+                for part in {*gate[1:]}:
+                    gated[part].append(gate)
         bits = [start.get(id, 0) for id in order]
-        # A node is looked at again only for inputs that grew after it was last looked at.
-        grew = [0 if value else -1 for value in bits]
-        steps = [
-            (place, [*map(number, sources)], [*map(number, self._gates.get(id, ()))])
-            for place, (id, sources) in enumerate(order.items())
-        ]
-        tick, latest = 0, 0
-        while latest > tick - len(steps):
-            for place, sources, gate in steps:
-                tick += 1
-                last_look, value = max(0, tick - len(steps)), bits[place]
-                for source in sources:
-                    if grew[source] >= last_look:
-                        value = value | bits[source] if value else bits[source]
-                if gate and max(grew[gate[0]], grew[gate[1]], grew[gate[2]]) >= last_look:
-                    owner, name, anything = map(bits.__getitem__, gate)
-                    value |= owner & (name | anything if any_name else name)
-                if value != bits[place]:
-                    bits[place], grew[place], latest = value, tick, tick
+        grown, place = bytearray(map(bool, bits)), 0
+        while (place := grown.find(1, place)) >= 0 or (place := grown.find(1)) >= 0:
+            grown[place], value = 0, bits[place]
+            for target in onward.get(place, ()):
+                old = bits[target]
+                if (new := old | value if old else value) != old:
+                    bits[target], grown[target] = new, 1
+            for target, owner, name, anything in gated.get(place, ()):
+                old = bits[target]
+                if (new := old | bits[owner] & (bits[name] | bits[anything])) != old:
+                    bits[target], grown[target] = new, 1
         return dict(zip(order, bits, strict=True))
