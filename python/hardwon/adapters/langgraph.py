@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice, takewhile
+from math import inf
 from typing import TYPE_CHECKING, Any, Literal
 
 from hardwon.adapters import langgraph_filters as filters
@@ -43,6 +44,7 @@ __all__ = ["HardwonStore"]
 # Labels are not empty and have no dots, so the first ".." of an id ends its namespace.
 _BEFORE_KEY = ".."
 _AFTER_ALL_KEYS = "./"
+_AFTER_ALL_BELOW = "/"
 # Every record needs a vector, so the items that are not indexed share this one.
 _NO_MEANING = [1.0]
 
@@ -139,10 +141,15 @@ class HardwonStore(Adapter, BaseStore):
         conditions = op.match_conditions or ()
         prefix = next((path for side, path in conditions if side == "prefix"), ())
         start = _id_prefix(takewhile(lambda label: label != "*", prefix))
+        # Where no condition looks deeper than `max_depth`, what lies below it need not be read.
+        reach = max(
+            (len(path) if side == "prefix" else inf for side, path in conditions), default=1
+        )
+        depth = op.max_depth if op.max_depth and op.max_depth >= reach else None
         found = {
             namespace[: op.max_depth]
             for collection in (self.collection, self._unindexed)
-            for namespace in _namespaces(collection, start)
+            for namespace in _namespaces(collection, start, depth)
             if all(filters.matches(namespace, *condition) for condition in conditions)
         }
         return sorted(found)[op.offset : end]
@@ -237,13 +244,13 @@ def _page(collection: Collection, op: SearchOp, where: Any, limit: int) -> Itera
     return takewhile(lambda record: record.id.startswith(start), page)
 
 
-def _namespaces(collection: Collection, start: str) -> Iterator[tuple[str, ...]]:
-    """Reads one record of each namespace, and skips the rest."""
+def _namespaces(collection: Collection, start: str, depth: int | None) -> Iterator[tuple[str, ...]]:
+    """Reads one record of each namespace, cut to `depth` labels, and skips the rest."""
     after = start
     while (page := collection.list(after=after, limit=1)) and page[0].id.startswith(start):
-        joined = page[0].id.partition(_BEFORE_KEY)[0]
-        yield tuple(joined.split("."))
-        after = joined + _AFTER_ALL_KEYS
+        labels = page[0].id.partition(_BEFORE_KEY)[0].split(".")[:depth]
+        yield tuple(labels)
+        after = ".".join(labels) + (_AFTER_ALL_BELOW if len(labels) == depth else _AFTER_ALL_KEYS)
 
 
 def _found(record: Hit | Record, score: float | None) -> SearchItem:
