@@ -276,3 +276,20 @@ def test_a_metric_that_was_asked_for_does_not_yield_to_another_handles(mem, path
         other.collection("points").put("a", vectors=[1, 0])
     with pytest.raises(errors.MismatchError, match="l2sq"):
         mine.put("b", vectors=[0, 1])
+
+
+def test_privacy_is_stored_before_the_first_put_and_outlasts_drop_and_export(mem, tmp_path):
+    notes = mem.collection("notes")
+    assert not notes.private
+    notes.private = True
+    notes.put("a", vectors=[1, 0])
+    notes.drop()
+    notes.put("a", vectors=[1, 0])
+    mem.export(tmp_path / "all.jsonl")
+    with hardwon.open(tmp_path / "other.db") as other:
+        other.import_file(tmp_path / "all.jsonl")
+        assert other.collection("notes").private and not other.collection("more").private
+    notes.private = False
+    assert not notes.private
+    with pytest.raises(errors.InputTypeError):
+        notes.private = "no"

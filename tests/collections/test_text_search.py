@@ -197,3 +197,14 @@ def test_a_word_is_found_however_it_is_written(mem, text, query):
     notes = mem.collection("notes")
     notes.put("a", text, np.ones(2))
     assert [hit.id for hit in notes.search(query)] == ["a"]
+
+
+def test_keyword_search_gives_the_best_hits_though_it_does_not_score_them_all(mem):
+    random = np.random.default_rng(0)
+    rows = [(300 ** random.random(random.integers(2, 30))).astype(int) for _ in range(1000)]
+    texts = [" ".join(f"w{number}" for number in row) for row in rows]
+    notes = mem.collection("notes")
+    notes.put(map(str, range(1000)), texts, random.standard_normal((1000, 2)))
+    for _ in range(20):
+        query = " ".join(f"w{number}" for number in random.integers(8, 80, size=6))
+        assert notes.search(query, 3) == notes.search(query, 50)[:3]

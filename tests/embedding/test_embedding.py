@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -143,3 +144,25 @@ def test_endless_fields_do_not_each_cost_a_vector(words):
     parts = windows("a\x1e" * 100_000 + "last", words)
     assert len(parts) < 2500
     assert parts[-1].endswith("last")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_the_model_keeps_to_the_allowed_cores_and_sends_no_reports(minilm, python):
+    minilm(["downloaded"])
+    python(
+        """
+import os, sys
+core = {min(os.sched_getaffinity(0))}
+os.sched_setaffinity(0, core)
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+
+def refuse_with_reports_on(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+sys.addaudithook(refuse_with_reports_on)
+from hardwon.embedding import MiniLM
+MiniLM()(["hello"])
+assert all(os.sched_getaffinity(int(task)) == core for task in os.listdir("/proc/self/task"))
+"""
+    )

@@ -11,7 +11,6 @@ from hardwon.collections.snapshots import Snapshots
 from hardwon.collections.tables import Spec, Tables, as_keys
 from hardwon.collections.writer import abandoned_loads
 from hardwon.db import IN_LIST, Database, sql_list
-from hardwon.db.schema import indexed_keys
 from hardwon.engine import engine
 from hardwon.errors import DamagedError
 
@@ -53,7 +52,8 @@ class Audit:
             message = f"its count is {self._spec.size}, but it has {len(live)} records"
             yield Fault("problem", message, _recount)
         keys = [key for key, _ in _texts(self._db, self._spec, "1")]
-        if keys != indexed_keys(self._db, self._spec.number) or len(keys) != self._spec.texts:
+        indexed = self._tables.fulltext(self._spec).all_keys()
+        if keys != indexed or len(keys) != self._spec.texts:
             yield Fault("problem", "the keyword index disagrees with the rows", _rebuild_keywords)
         if self._spec.ndim:
             yield from self._index_faults(live)

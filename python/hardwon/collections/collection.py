@@ -29,6 +29,7 @@ Ttl: TypeAlias = float | datetime.timedelta | None
 Mode: TypeAlias = Literal["hybrid", "vector", "keyword"]
 
 _UNCHANGED: Any = object()
+_NO_OPTIONS = (None,) * 5
 _CANDIDATES_PER_HIT = 4
 
 
@@ -270,8 +271,8 @@ class Collection:
             k = min(check_count(k, "k", 1), 2**31)
         condition = None if where is None else _parsed(where)
         exact = bool(exact)
-        plain = vector is mode is min_score is diversity is rerank is context is None
-        if plain and not isinstance(query, str):
+        options = (mode, min_score, diversity, rerank, context)
+        if vector is None and options == _NO_OPTIONS and not isinstance(query, str):
             return self._searcher.by_vector(query, k, condition, self._expansion, exact)
         if min_score is not None:
             min_score = check_number(min_score, "min_score")

@@ -1,6 +1,5 @@
 """The three ways to rank records: by vector, by keyword, and by both."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,7 @@ from hardwon.engine.contract import Keys, Mask
 _CANDIDATES_AT_LEAST = 24
 
 
-@dataclass
-class Query:
+class Query(NamedTuple):
     """With both a text and a vector, the ranking is hybrid."""
 
     text: str | None

@@ -1,10 +1,10 @@
 """Records on their way into a collection, and out of it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from hardwon.engine.contract import Metric, Vectors
 from hardwon.errors import InputError, InputTypeError
@@ -28,8 +28,7 @@ class Hit(msgspec.Struct, gc=False):
     similarity: float | None = None
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(msgspec.Struct, frozen=True):
     """Records that are checked and embedded, and ready to be written."""
 
     ids: Sequence[str]

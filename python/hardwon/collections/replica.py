@@ -1,10 +1,10 @@
 """A collection's index and filter columns in memory: a cache of the rows, at some change."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from hardwon.collections.columns import Column, field
@@ -29,12 +29,11 @@ def warn(message: str) -> None:
     logging.getLogger("hardwon").warning("%s", message)
 
 
-@dataclasses.dataclass
-class TextTraits:
+class TextTraits(msgspec.Struct):
     """What searches have learned about a collection of about this many texts."""
 
     texts: int
-    common_phrases: set[str] = dataclasses.field(default_factory=set)
+    common_phrases: set[str] = msgspec.field(default_factory=set)
     is_sequence: bool | None = None
 
 
@@ -129,18 +128,12 @@ class Replica:
         self._forget_rows()
         self.index.optimize()
 
-    def warm(self) -> None:
+    def warm(self, searches: int = 1) -> None:
         """Read floats and rows ahead: the more searches there have been, the more will follow."""
-        self._searches += 1
-        if self._searches < _SEARCHES_BEFORE_WARMING:
-            return
-        cold = np.sort(self.record_keys()) if self._cold is None else self._cold
-        count = min(4 * self._searches, _BYTES_WARMED_AT_ONCE // (4 * self.ndim))
-        records = cold[:count][self.holds(cold[:count], None)]
-        if self._floats.were_asked_for:
-            self.index.get(self.with_parts(records))
-        self._cache_rows(records)
-        self._cold, self.is_warm = cold[count:], len(cold) <= count
+        for _ in range(searches):
+            self._searches += 1
+            if self._searches >= _SEARCHES_BEFORE_WARMING and not self.is_warm:
+                self._read_ahead()
 
     def fields(self, records: Keys) -> list[Any]:
         """The id, text and metadata of each record in turn."""
@@ -189,6 +182,15 @@ class Replica:
         self._cold: Keys | None = None
         """The records that `warm` has still to read, once it has begun."""
         self.is_warm = False
+
+    def _read_ahead(self) -> None:
+        cold = np.sort(self.record_keys()) if self._cold is None else self._cold
+        count = min(4 * self._searches, _BYTES_WARMED_AT_ONCE // (4 * self.ndim))
+        records = cold[:count][self.holds(cold[:count], None)]
+        if self._floats.were_asked_for:
+            self.index.get(self.with_parts(records))
+        self._cache_rows(records)
+        self._cold, self.is_warm = cold[count:], len(cold) <= count
 
     def _cache_rows(self, records: Keys) -> None:
         self._rows.discard(self.index.slots(records))

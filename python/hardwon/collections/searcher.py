@@ -62,6 +62,7 @@ class Searcher:
     ) -> list[list[Hit]]:
         def search(replica: Replica, allow: Mask | None) -> list[list[Hit]]:
             vectors = check_vectors(queries, replica.ndim, replica.spec.metric)
+            replica.warm(len(vectors))
             found = nearest_many(replica, vectors, k, expansion, exact, allow)
             return [_vector_hits(replica, *one) for one in found]
 
@@ -85,8 +86,7 @@ class Searcher:
     def _run(
         self, query: Query, selection: Selection, replica: Replica, allow: Mask | None
     ) -> list[Hit]:
-        if not replica.is_warm:
-            replica.warm()
+        replica.warm()
         keys, scores, similarity = rank(self._tables, replica, query, allow)
         chosen: Any = np.arange(len(keys))
         if selection.min_score is not None:

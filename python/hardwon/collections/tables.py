@@ -249,7 +249,8 @@ class Tables:
         """Pairs of a key, and its id, text and metadata as three JSON values with commas."""
         return self.db.rows(
             "SELECT r.key, CAST(concat_ws(',', json_quote(r.id), json_quote(r.text), r.metadata) "
-            f"AS BLOB) {_BY_KEY} WHERE coalesce(octet_length(text), 0) + octet_length(metadata) <= ?",
+            f"AS BLOB) {_BY_KEY} "
+            "WHERE coalesce(octet_length(text), 0) + octet_length(metadata) <= ?",
             (sql_list(keys), longest),
         )
 

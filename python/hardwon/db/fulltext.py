@@ -103,11 +103,15 @@ class FullText:
             pages = _PAGES_PER_STEP
             self._db.give_way()
 
+    def all_keys(self) -> list[int]:
+        return self._db.column(f"SELECT rowid FROM {self._table} ORDER BY rowid")
+
     def keys(self, phrase: str, limit: int) -> NDArray[np.int64]:
         """The first keys, in order, of the texts that hold the phrase."""
         # One string crosses into Python much faster than a row for each key.
         listed = self._db.value(
-            f"SELECT group_concat(rowid) FROM (SELECT rowid FROM {self._table}(?) LIMIT ?)",
+            "SELECT group_concat(rowid) "
+            f"FROM (SELECT rowid FROM {self._table}(?) ORDER BY rowid LIMIT ?)",
             (_quoted(phrase), limit),
         )
         return np.fromstring(listed or "", np.int64, sep=",")
@@ -125,7 +129,8 @@ class FullText:
         """
         idf = math.log((size - holders + 0.5) / (holders + 0.5))
         return self._db.column(
-            f"SELECT bm25({self._table}) / ? FROM {self._table}(?) WHERE +rowid {IN_LIST}",
+            f"SELECT bm25({self._table}) / ? FROM {self._table}(?) "
+            f"WHERE +rowid {IN_LIST} ORDER BY rowid",
             (-idf if idf > 0 else -1e-6, _quoted(phrase), sql_list(keys)),
         )
 

@@ -42,11 +42,6 @@ def tables(db: Database) -> dict[str, Table]:
     return {name: _describe(db, name, folder) for name, folder in declared().items()}
 
 
-def indexed_keys(db: Database, number: int) -> list[int]:
-    """The keys that a keyword index holds, in order."""
-    return db.column(f"SELECT rowid FROM words_{number:d} ORDER BY rowid")
-
-
 def _created_by(file: Path) -> list[str]:
     return re.findall(r"^CREATE TABLE (\w+)", file.read_text(encoding="utf-8"), re.MULTILINE)
 

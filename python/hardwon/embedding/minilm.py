@@ -78,6 +78,8 @@ class MiniLM:
         # A session's threads do not survive a fork, so each process has its own.
         key = (os.getpid(), self._folder)
         if key not in _sessions:
+            # Unless told before it loads, onnxruntime reports its use to Microsoft.
+            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
             _check_import_order()
             _sessions[key] = self._load(_MODEL_FILE, _start_session)
         return _sessions[key]
@@ -140,6 +142,9 @@ def _start_session(file: str) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    # Left to itself it pins a thread to every core, even those that this process may not use.
+    if sys.platform == "linux" and len(allowed := os.sched_getaffinity(0)) != os.cpu_count():
+        options.intra_op_num_threads = len(allowed)
     # Idle threads would otherwise spin on the cores that the search after them needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
