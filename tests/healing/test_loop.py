@@ -177,3 +177,25 @@ def test_the_background_loop_ends_with_the_store(path):
 def test_a_bad_policy_is_refused(fleet, policy):
     with pytest.raises(hardwon.Error):
         fleet.healing.cycle(policy=policy)
+
+
+def test_an_agent_that_finishes_tasks_is_not_in_a_crash_loop(fleet):
+    for _ in range(6):
+        fleet.swarm.tasks.submit("work")
+        assert fleet.swarm.tasks.complete(fleet.swarm.tasks.take("a"))
+        fleet.running.discard("a")
+        assert "restart_agent" in fleet.run(1)
+        assert fleet.cycle().condition == "healthy"
+
+
+@pytest.mark.parametrize("other", ["kill", "leak", "cut"])
+def test_a_leak_and_another_fault_heal_within_three_cycles(fleet, other):
+    for agent in "ad" if other == "leak" else "a":
+        fleet.vitals[agent] = {"memory": 0.95}
+        fleet.swarm.tasks.submit_many(range(2), agent=agent)
+    if other == "kill":
+        fleet.running.discard("d")
+    for peer in fleet.swarm.peers("d") if other == "cut" else ():
+        fleet.swarm.unlink("d", peer)
+    assert "redistribute_load" in fleet.run(2)
+    assert fleet.cycle().condition == "healthy"

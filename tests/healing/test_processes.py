@@ -203,6 +203,24 @@ def test_a_run_whose_task_failed_does_not_end_green(cli, config, store):
 
 
 @pytest.mark.parametrize(
+    ("source", "group", "options"),
+    [(WORKER, "absent", []), ("import nothing_such", "w", []), ("exit()", None, ["--dry-run"])],
+    ids=["no such group", "workers that never start", "no restarts"],
+)
+def test_a_run_ends_when_no_worker_can_take_what_is_left(
+    cli, config, store, caplog, source, group, options
+):
+    store.swarm.tasks.submit("stranded", group=group)
+    other = store.swarm.tasks.submit("slow")
+    done = cli("swarm", "run", config(source), "--until-done", *options)
+    assert (done.exit_code, "0 tasks failed" in done.stderr) == (1, True)
+    assert f"group {group!r}" in caplog.text if group else "no worker can take" in caplog.text
+    assert store.swarm.tasks.get(other).status == ("done" if source is WORKER else "queued")
+    assert cli("swarm", "status").output.startswith("stopped: no agent is at work")
+    assert store.swarm.observe().summary.condition == store.swarm.status()["condition"] == "stopped"
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "groups"),

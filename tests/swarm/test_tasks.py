@@ -1,4 +1,5 @@
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -133,3 +134,25 @@ def test_a_long_task_keeps_its_lease_and_shows_as_load(path):
 
         swarm.work(handle, "a", until_idle=True)
         assert swarm.tasks.list()[0].result is True
+
+
+def test_the_counts_follow_every_change(swarm, tasks):
+    def check():
+        every = tasks.list()
+        assert {s: n for s, n in tasks.counts().items() if n} == Counter(t.status for t in every)
+        own = Counter(task.agent for task in every if task.status == "queued" and task.agent)
+        assert swarm.observe().queues == own
+
+    for change in (
+        lambda: tasks.submit_many(range(6), agent="a", max_failures=2),
+        lambda: tasks.submit_many(range(3)),
+        lambda: tasks.complete(tasks.take("a")),
+        lambda: tasks.fail(tasks.take("a"), "no"),
+        lambda: swarm.delegate("a"),
+        lambda: tasks.renew(tasks.take("b")),
+        lambda: swarm.fail_over("b"),
+        lambda: tasks.fail(tasks.take("a"), "no"),
+        tasks.clear,
+    ):
+        assert change()
+        check()

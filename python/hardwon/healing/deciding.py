@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # An action has until the second cycle after it to show an effect.
 _PATIENCE_CYCLES = 1.5
+# Memory that is running out leaves time for one only.
+_URGENT_ISSUES, _URGENT_PATIENCE_CYCLES = ("memory", "leak"), 0.5
 _REWARD = 0.5
 
 
@@ -33,7 +35,8 @@ def judge(action: Action, issues: set[tuple[str, str]], now: Situation) -> Actio
         helped = health >= action.health_before
     else:
         helped = (action.issue, action.target) not in issues and not (started and not started.live)
-    if not helped and now.now - action.at < _PATIENCE_CYCLES * now.policy.interval:
+    patience = _URGENT_PATIENCE_CYCLES if action.issue in _URGENT_ISSUES else _PATIENCE_CYCLES
+    if not helped and now.now - action.at < patience * now.policy.interval:
         return None
     return msgspec.structs.replace(action, health_after=health, helped=helped)
 

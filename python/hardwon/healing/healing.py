@@ -121,8 +121,8 @@ class Healing(Part):
     ) -> None:
         """Start the processes that a swarm.toml describes, heal them, and stop them at the end.
 
-        With `until_done`, the end comes when no task is queued or leased. With `dry_run` the
-        processes run, but actions are only recorded.
+        With `until_done`, the end comes when no task is left that a worker can take. With
+        `dry_run` the processes run, but actions are only recorded.
         """
         from hardwon.healing.runner import Runner
 

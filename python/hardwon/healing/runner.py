@@ -1,5 +1,6 @@
 """Brings up the swarm of a swarm.toml, and takes it down."""
 
+import logging
 import math
 import os
 
@@ -9,10 +10,13 @@ from hardwon.errors import InputError
 from hardwon.healing.config import read_config
 from hardwon.healing.executor import start_agent
 from hardwon.healing.local import LocalExecutor
+from hardwon.healing.situation import FREE_RESTARTS
 from hardwon.healing.wiring import layout
 from hardwon.parts import Context
 from hardwon.swarm import Agent, Swarm
 from hardwon.swarm.lifecycle import Lifecycle
+
+_log = logging.getLogger("hardwon.healing")
 
 
 class Runner:
@@ -52,7 +56,24 @@ class Runner:
                 self._swarm.link(a, b, automatic=True)
 
     def has_work(self) -> bool:
-        return any(self._swarm.tasks.list(status, 1) for status in ("queued", "leased"))
+        """Whether a task is left that some agent can take. Warns of those that none can."""
+        with self._db.read():
+            tasks, agents = self._lifecycle.unfinished_tasks(), self._swarm.agents()
+        if not self._launched:
+            return bool(tasks)
+        able = {agent.id: agent.group for agent in agents if self._will_work(agent)}
+        groups, live = {*able.values()}, {agent.id for agent in agents if agent.live}
+        for status, agent, group in tasks:
+            # Only healing moves an agent's own queue.
+            shared = not (self.policy.dry_run and status == "queued" and agent)
+            if agent in (live if status == "leased" else able) or (
+                shared and (group in groups if group else groups)
+            ):
+                return True
+        for group in sorted({group for *_, group in tasks}):
+            whose = f"the tasks of group {group!r}" if group else "the tasks that are left"
+            _log.warning("no worker can take %s", whose)
+        return False
 
     def stand_down(self) -> bool:
         """Stop the processes, and say whether they had been launched."""
@@ -64,6 +85,17 @@ class Runner:
         with self._db.write():
             for agent in filter(self.executor.manages, self._swarm.agents()):
                 self._lifecycle.stopped(agent.id)
+        self._swarm.snapshot()  # `status` reports the latest one.
+
+    def _will_work(self, agent: Agent) -> bool:
+        if agent.available and agent.status in ("active", "starting"):
+            return True
+        if self.policy.dry_run or agent.status in ("draining", "stopped"):
+            return False
+        if agent.status == "isolated":
+            return agent.release_at is not None
+        never_ran = agent.seen_at == agent.started_at and agent.quick_restarts >= FREE_RESTARTS
+        return self.executor.manages(agent) and not never_ran
 
     def _agents(self) -> dict[str, Agent]:
         agents = [

@@ -9,9 +9,9 @@ from hardwon.healing.wiring import Wiring
 from hardwon.swarm import Agent, Observation, Snapshot
 from hardwon.swarm.model import by_group
 
-# A life shorter than this many cycles counts towards a crash loop.
+# A life shorter than this many cycles, in which no task was finished, counts towards a crash loop.
 _STABLE_CYCLES = 6
-_FREE_RESTARTS = 2
+FREE_RESTARTS = 2
 
 
 @dataclass
@@ -40,18 +40,18 @@ class Situation:
             for agent in self.seen.agents.values()
             if agent.expected
             and not agent.live
-            and self.quick_restarts(agent) <= _FREE_RESTARTS
+            and self.quick_restarts(agent) <= FREE_RESTARTS
             and (self.executor.manages(agent) or (agent.status == "starting" and agent.available))
         ]
         return Wiring(self.seen, returning)
 
     def quick_restarts(self, agent: Agent) -> int:
         """How many short lives in a row it will have had if it is restarted now."""
-        lived = agent.seen_at - agent.started_at
-        return agent.quick_restarts + 1 if lived < _STABLE_CYCLES * self.policy.interval else 0
+        short = agent.seen_at - agent.started_at < _STABLE_CYCLES * self.policy.interval
+        return agent.quick_restarts + 1 if short and not agent.tasks_run else 0
 
     def backing_off(self, agent: Agent) -> bool:
-        doublings = min(self.quick_restarts(agent) - _FREE_RESTARTS, 32)
+        doublings = min(self.quick_restarts(agent) - FREE_RESTARTS, 32)
         wait = min(2.0 * self.policy.interval * 2**doublings, self.policy.max_backoff)
         return doublings > 0 and self.now < agent.started_at + wait
 

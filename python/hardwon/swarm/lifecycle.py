@@ -53,3 +53,7 @@ class Lifecycle:
 
     def holding_tasks(self) -> set[str]:
         return set(self._store.tasks_by_agent("leased"))
+
+    def unfinished_tasks(self) -> list[tuple[str, str, str]]:
+        """Each status, agent and group that has some. An empty name stands for any."""
+        return self._store.unfinished_tasks()

@@ -146,6 +146,8 @@ def assess(
     """Health from 0 to 1, the condition, and each problem's message by a stable key."""
     missing = [agent for agent in agents if agent.expected and not agent.live]
     live = len(topology.agents)
+    if not (live or missing):
+        return 0.0, "stopped", {}
     headless = leaderless(agents)
     problems = dict(_problems(missing, topology, strained, predicted, spreading))
     if headless:
@@ -157,7 +159,7 @@ def assess(
         connectivity /= 2 if topology.articulation_points else 1
     troubled = {item.agent for item in strained} | {item.agent for item in predicted}
     troubled |= {spread.cause for spread in spreading}
-    availability = live / (live + len(missing)) if missing else 1.0
+    availability = live / (live + len(missing))
     ease = 1 - len(troubled) / max(live, 1)
     health = availability * (0.2 + 0.4 * connectivity + 0.3 * ease + 0.1 * (not headless))
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Role: TypeAlias = Literal["worker", "coordinator"]
 AgentStatus: TypeAlias = Literal["starting", "active", "draining", "isolated", "dead", "stopped"]
 TaskStatus: TypeAlias = Literal["queued", "leased", "done", "failed"]
-Condition: TypeAlias = Literal["healthy", "warning", "critical"]
+Condition: TypeAlias = Literal["healthy", "warning", "critical", "stopped"]
 Trend: TypeAlias = Literal["improving", "stable", "degrading"]
 Method: TypeAlias = Literal["vote", "recency", "authority"]
 

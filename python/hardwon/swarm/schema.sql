@@ -43,6 +43,35 @@ CREATE TABLE swarm_tasks (
 CREATE INDEX swarm_tasks_by_queue ON swarm_tasks (status, agent, group_name, seq);
 CREATE INDEX swarm_tasks_by_seq ON swarm_tasks (seq);
 
+-- So that observing a swarm reads no tasks. Triggers keep it, which also counts imported rows.
+CREATE TABLE swarm_task_counts (
+    status TEXT NOT NULL,
+    agent TEXT NOT NULL, -- '' on the shared queue, and once finished
+    group_name TEXT NOT NULL,
+    tasks INTEGER NOT NULL,
+    PRIMARY KEY (status, agent, group_name)
+) WITHOUT ROWID;
+CREATE TRIGGER swarm_task_added AFTER INSERT ON swarm_tasks BEGIN
+    INSERT INTO swarm_task_counts
+    VALUES (new.status, iif(new.finished_at IS NULL, new.agent, ''), new.group_name, 1)
+    ON CONFLICT DO UPDATE SET tasks = tasks + 1;
+END;
+CREATE TRIGGER swarm_task_moved AFTER UPDATE OF status, agent ON swarm_tasks BEGIN
+    INSERT INTO swarm_task_counts
+    VALUES (new.status, iif(new.finished_at IS NULL, new.agent, ''), new.group_name, 1)
+    ON CONFLICT DO UPDATE SET tasks = tasks + 1;
+    UPDATE swarm_task_counts SET tasks = tasks - 1 WHERE status = old.status
+        AND agent = iif(old.finished_at IS NULL, old.agent, '') AND group_name = old.group_name;
+END;
+CREATE TRIGGER swarm_task_deleted AFTER DELETE ON swarm_tasks BEGIN
+    UPDATE swarm_task_counts SET tasks = tasks - 1 WHERE status = old.status
+        AND agent = iif(old.finished_at IS NULL, old.agent, '') AND group_name = old.group_name;
+END;
+CREATE TRIGGER swarm_task_count_emptied AFTER UPDATE ON swarm_task_counts WHEN new.tasks = 0 BEGIN
+    DELETE FROM swarm_task_counts
+    WHERE status = new.status AND agent = new.agent AND group_name = new.group_name;
+END;
+
 CREATE TABLE swarm_beliefs (
     subject TEXT NOT NULL,
     agent TEXT NOT NULL REFERENCES swarm_agents (id) ON DELETE CASCADE,

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from hardwon.db.database import Row
+from hardwon.db import Row
 from hardwon.errors import NotFoundError
 from hardwon.parts import Context
 from hardwon.swarm.log import Log
@@ -163,11 +163,18 @@ class Store:
         return self.db.column(sql, (agent,))
 
     def tasks_by_agent(self, status: str) -> dict[str, int]:
-        sql = "SELECT agent, count(*) FROM swarm_tasks WHERE status = ? GROUP BY agent"
+        sql = "SELECT agent, sum(tasks) FROM swarm_task_counts WHERE status = ? GROUP BY agent"
         return dict(self.db.rows(sql, (status,)))
 
     def task_counts(self) -> dict[str, int]:
-        return dict(self.db.rows("SELECT status, count(*) FROM swarm_tasks GROUP BY status"))
+        sql = "SELECT status, sum(tasks) FROM swarm_task_counts GROUP BY status"
+        return dict(self.db.rows(sql))
+
+    def unfinished_tasks(self) -> list[Row]:
+        return self.db.rows(
+            "SELECT status, agent, group_name FROM swarm_task_counts "
+            "WHERE status IN ('queued', 'leased')"
+        )
 
     def release_tasks(self, agent: str, *, leased: bool = True) -> int:
         """Put an agent's tasks on the shared queue, which voids their leases."""

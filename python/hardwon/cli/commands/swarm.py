@@ -32,7 +32,7 @@ def command() -> None:
 @click.option(
     "--until-done",
     is_flag=True,
-    help="Stop once no task is queued or leased. Exits with 1 if any failed or was left.",
+    help="Stop once no task is left that a worker can take. Exits with 1 if any failed or was left.",
 )
 @with_console
 def run(console: Console, config: str, dry_run: bool, until_done: bool) -> None:
@@ -81,6 +81,8 @@ def status(console: Console, check: bool) -> None:
         f"{now.condition} ({now.health:.2f}, {trend}): {now.live} of {now.expected} agents live, "
         f"minimum cut {cut}, {now.queued} tasks queued, {now.leased} leased"
     )
+    if now.condition == "stopped":
+        headline = f"stopped: no agent is at work, {now.queued} tasks queued"
     agents = table(
         ["agent", "group", "role", "status", "available", "load", "memory", "queue", "last seen"],
         (
