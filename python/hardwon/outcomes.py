@@ -35,7 +35,9 @@ def check_names(values: object, what: str) -> list[str]:
         values = [values]
     if not isinstance(values, Iterable):
         raise InputTypeError(f"{what} must be a list of strings, not {type(values).__name__}")
-    return list(dict.fromkeys(check_name(value, f"each of {what}") for value in values))
+    names = list(dict.fromkeys(check_name(value, f"each of {what}") for value in values))
+    # A set's order differs from one process to the next, which would defeat a seed.
+    return sorted(names) if isinstance(values, set | frozenset) else names
 
 
 def check_floor(min_similarity: object) -> float:

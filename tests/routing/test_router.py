@@ -147,7 +147,7 @@ def test_logs_are_bounded_and_what_was_learned_stays(mem, path, words, monkeypat
     monkeypatch.setattr(store, "DECISIONS", 5)
     monkeypatch.setattr(store, "OUTCOMES_PER_AGENT", 30)
     play(mem, 120, specialists)
-    assert mem.router.status() == {"agents": 0, "decisions": 5, "outcomes": 60}
+    assert mem.router.status() == {"agents": 2, "decisions": 5, "outcomes": 60}
     with hardwon.open(path, embedder=words) as other:
         assert advice(other, "css") == advice(mem, "css")
         assert advice(other, "css")[0] == "css"
@@ -205,3 +205,21 @@ def test_the_command_line_closes_the_loop(cli):
     assert decision["id"] in cli("route", "decisions").output
     assert cli("route", "retire", "b").exit_code == 0
     assert "followed    1" in cli("route", "stats").output
+
+
+def test_a_seed_repeats_every_choice_in_a_new_process(python, monkeypatch):
+    source = """if True:
+        import hardwon
+        from tests.conftest import WordEmbedder
+        with hardwon.open(":memory:", WordEmbedder(), seed=0) as mem:
+            q, names = mem.qlearner("a", algorithm="double-q", discover=False), set("abcdef")
+            for turn in range(12):
+                q.update("s", action := q.choose("s", names), turn % 2, "s")
+                q.replay(2)
+                print(mem.router.route("a task", names).agent, action, q.value("s", action))
+    """
+    runs = set()
+    for hashing in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", hashing)
+        runs.add(python(source))
+    assert len(runs) == 1

@@ -106,12 +106,8 @@ class Experiences(Part):
         limit: int | None = None,
     ) -> builtins.list[Experience]:
         """Newest first."""
-        wanted = {"agent": agent, "category": category}
-        equal = {
-            name: check_name(value, name) for name, value in wanted.items() if value is not None
-        }
         most = 2**62 if limit is None else check_count(limit, "limit")
-        return self._table.newest(equal, success, most)
+        return self._table.newest(_only(agent, category), success, most)
 
     def delete(self, ids: str | Iterable[str]) -> int:
         """Erase experiences with their applications, and say how many there were."""
@@ -132,10 +128,7 @@ class Experiences(Part):
         min_similarity: float = RELEVANCE_FLOOR,
     ) -> Guidance:
         """The strategy and steps that did best on similar tasks, and what went wrong on them."""
-        wanted = {"agent": agent, "category": category}
-        where = {
-            name: check_name(value, name) for name, value in wanted.items() if value is not None
-        }
+        where = _only(agent, category)
         task, floor = clean_text(task, "task"), check_floor(min_similarity)
         guidance = guide(self._near(task, NEAREST, where, floor))
         if guidance.strategy is None and guidance.pitfalls:
@@ -188,7 +181,7 @@ class Experiences(Part):
                 similarity,
                 {"success": each.success, "agent": each.agent, "category": each.category},
             )
-            for each, similarity in (self._near(text, k, {}, None) if len(self) else [])
+            for each, similarity in (self._near(text, k, {}, None) if len(self._index) else [])
         ]
 
     def _near(
@@ -219,6 +212,11 @@ class Experiences(Part):
                 for name in ("strategy", "error")
             },
         }
+
+
+def _only(agent: str | None, category: str | None) -> dict[str, str]:
+    given = {"agent": agent, "category": category}
+    return {name: check_name(value, name) for name, value in given.items() if value is not None}
 
 
 def _labels(row: dict[str, Any]) -> dict[str, Any]:

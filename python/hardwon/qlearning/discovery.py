@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from hardwon.errors import Error
@@ -19,9 +19,7 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 
 
 class PatternBank(Protocol):
-    def add(
-        self, task: str, strategy: str, category: str, success_score: float, *, id: str
-    ) -> Any: ...
+    def add_many(self, patterns: Iterable[Mapping[str, Any]], /) -> object: ...
 
     def delete(self, id: str, /) -> object: ...
 
@@ -32,6 +30,7 @@ class Discoverer:
     def __init__(self, store: Store, bank: Callable[[], PatternBank]) -> None:
         self._store = store
         self._bank = bank
+        self._has_news = False
 
     @staticmethod
     def watches(state: str) -> bool:
@@ -41,6 +40,7 @@ class Discoverer:
     def review(self, state: str, cells: Cells) -> None:
         """Call inside the write that changed the state."""
         if self._note(state, cells):
+            self._has_news = True
             self._store.db.after_commit(self._publish_or_warn)
 
     def review_all(self) -> None:
@@ -49,16 +49,26 @@ class Discoverer:
                 self._note(state, unpack(actions, cells))
         self.publish()
 
-    def waiting(self) -> list[tuple[str, str]]:
-        return [(state, action) for state, action, id in self._store.discoveries() if id is None]
-
     def publish(self) -> None:
-        for state, action in self.waiting():
-            payoff = self._store.cells(state).get(action, Cell()).payoff
-            # Processes that publish at the same moment arrive at the same pattern.
-            id = natural_id(CATEGORY, self._store.name, state, action)
-            pattern = self._bank().add(_text(state), _text(action), CATEGORY, payoff, id=id)
-            self._store.save_discovery(state, action, pattern.id)
+        # Processes that publish at the same moment arrive at the same patterns.
+        ids = {
+            pair: natural_id(CATEGORY, self._store.name, *pair) for pair in self._store.waiting()
+        }
+        if not ids:
+            return
+        self._bank().add_many(
+            {
+                "id": id,
+                "task": _text(state),
+                "strategy": _text(action),
+                "category": CATEGORY,
+                "success_score": self._store.cells(state).get(action, Cell()).payoff,
+            }
+            for (state, action), id in ids.items()
+        )
+        with self._store.db.write():
+            for (state, action), id in ids.items():
+                self._store.save_discovery(state, action, id)
 
     def _note(self, state: str, cells: Cells) -> bool:
         """Add and withdraw this state's discoveries, and say whether there is a new one."""
@@ -77,8 +87,11 @@ class Discoverer:
         return pays and action not in known
 
     def _publish_or_warn(self) -> None:
+        # A commit may bring many discoveries, and the first call takes them all.
+        has_news, self._has_news = self._has_news, False
         try:
-            self.publish()
+            if has_news:
+                self.publish()
         except Error as error:
             # The update is stored. Raising would invite the caller to make it twice.
             warnings.warn(

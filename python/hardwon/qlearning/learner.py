@@ -215,5 +215,6 @@ class QLearner:
         by_key = {key_of(action, "each action"): action for action in actions}
         if not by_key:
             raise InputError("actions must not be empty")
+        keys = sorted(by_key) if isinstance(actions, set | frozenset) else by_key  # For the seed.
         cells, untried = self._store.cells(key_of(state, "state")), Cell()
-        return [(action, cells.get(key, untried)) for key, action in by_key.items()]
+        return [(by_key[key], cells.get(key, untried)) for key in keys]

@@ -77,10 +77,10 @@ class QLearners(Part):
     def _audit(self, fix: bool) -> list[Finding]:
         findings = []
         for agent in self.agents():
-            discoverer = Discoverer(Store(self._context.db, agent), self._bank)
-            if waiting := len(discoverer.waiting()):
+            store = Store(self._context.db, agent)
+            if waiting := len(store.waiting()):
                 if fix:
-                    discoverer.publish()
+                    Discoverer(store, self._bank).publish()
                 message = f"{waiting} discoveries of {agent!r} have not reached the bank"
                 findings.append(Finding("qlearner", "problem", message, fixed=fix))
         return findings

@@ -207,6 +207,13 @@ class Store:
             return self.db.rows(f"{sql} ORDER BY state, action", (self.name,))
         return self.db.rows(f"{sql} AND state = ?", (self.name, state))
 
+    def waiting(self) -> list[Row]:
+        """The state and action of each discovery that the bank does not have yet."""
+        return self.db.rows(
+            "SELECT state, action FROM q_discoveries WHERE agent = ? AND pattern_id IS NULL",
+            (self.name,),
+        )
+
     def save_discovery(self, state: str, action: str, pattern_id: str | None) -> None:
         self.db.execute(
             "INSERT INTO q_discoveries (agent, state, action, pattern_id) VALUES (?, ?, ?, ?) "

@@ -151,7 +151,7 @@ class Router(Part):
         name = check_name(name, "name")
         with self._db.write():
             profile = self._store.profiles().get(name)
-            if profile is None and name not in self._store.results_by_agent():
+            if name not in self._store.agent_names():
                 raise NotFoundError(f"the router knows no agent named {name!r}")
             if forget:
                 self._store.delete_agent(name)
@@ -171,8 +171,9 @@ class Router(Part):
         with self._db.read():
             profiles, results = self._store.profiles(), self._store.results_by_agent()
             following, pending = self._store.results_by_following(), self._store.pending()
+            names = self._store.agent_names()
         agents = []
-        for name in sorted(profiles.keys() | results.keys()):
+        for name in names:
             capabilities, declared, active = profiles.get(name, _UNREGISTERED)
             count, rate, cost = results.get(name, (0, None, None))
             cost = declared if cost is None else cost
@@ -181,7 +182,8 @@ class Router(Part):
         return RoutingStats(pending, followed[0], overridden[0], followed[1], overridden[1], agents)
 
     def status(self) -> dict[str, Any]:
-        return {table: self._store.count(table) for table in ("agents", "decisions", "outcomes")}
+        logged = {table: self._store.count(table) for table in ("decisions", "outcomes")}
+        return {"agents": len(self._store.agent_names()), **logged}
 
     def _trim(self) -> None:
         self._store.trim_outcomes(self._store.results_by_agent())

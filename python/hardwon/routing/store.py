@@ -50,6 +50,13 @@ class Store:
         )
         return {name: Profile(from_json(can), cost, bool(on)) for name, can, cost, on in rows}
 
+    def agent_names(self) -> list[str]:
+        """Those that are registered, have outcomes or were advised, in order."""
+        return self._db.column(
+            "SELECT name FROM routing_agents UNION SELECT DISTINCT agent FROM routing_outcomes "
+            "UNION SELECT DISTINCT advised FROM routing_decisions WHERE agent IS NULL ORDER BY 1"
+        )
+
     def save_profile(self, name: str, profile: Profile) -> None:
         self._db.execute(
             "INSERT INTO routing_agents (name, capabilities, cost, active) VALUES (?, ?, ?, ?) "
