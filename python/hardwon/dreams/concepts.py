@@ -76,6 +76,11 @@ def load(bank: Bank, experiences: Experiences, keys: Iterable[str]) -> dict[str,
     return {concept.key: concept for concept in found}
 
 
+def by_content(concept: Concept) -> tuple[int, str]:
+    """An order under which a seed gives the same insights, whatever the ids are."""
+    return concept.stamp, concept.key
+
+
 def still_hold(members: list[Member], concepts: dict[str, Concept]) -> bool:
     return all(
         (concept := concepts.get(member.key)) and concept.active and concept.stamp == member.stamp

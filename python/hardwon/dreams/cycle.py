@@ -51,8 +51,7 @@ def dream(
     changed |= {key for each in doubted for key in each.notion.keys if key in concepts}
     outdated = {each.id for each in doubted}
 
-    # Ordered by content, so that a seed gives the same insights whatever the ids are.
-    queue = sorted((concepts[key] for key in changed), key=lambda each: (each.stamp, each.key))
+    queue = sorted((concepts[key] for key in changed), key=loading.by_content)
     rng.shuffle(queue)
     queue.sort(key=lambda each: (each.key not in seen, standing(each)), reverse=True)
     indexes = {PATTERN: bank._index, EXPERIENCE: experiences._index}

@@ -301,7 +301,7 @@ class Dreams(Part):
         return self._settle(acting.apply(self._bank, insights, self._concepts(insights)), "applied")
 
     def _settle(self, insights: Sequence[Stored], state: Any) -> list[Stored]:
-        self._tables.settle([each.id for each in insights], state, self._context.clock())
+        self._tables.settle([each.id for each in insights], state)
         return [each._replace(state=state) for each in insights]
 
     def _concepts(self, insights: Sequence[Stored]) -> dict[str, concepts.Concept]:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from hardwon.dreams.concepts import EXPERIENCE, PATTERN, Concept
+from hardwon.dreams.concepts import EXPERIENCE, PATTERN, Concept, by_content
 from hardwon.dreams.graph import Graph, Links
 from hardwon.dreams.records import Kind, Member, Notion, Stored
 from hardwon.dreams.wording import Wording
@@ -55,7 +55,8 @@ class Finder:
         if len({concept.category for concept in self._graph.concepts.values()} - {None}) < 2:
             return []
         chosen: list[Concept] = []
-        for pool in ([self._graph.concepts[key] for key in sorted(self._graph.co_used)], examined):
+        used = sorted((self._graph.concepts[key] for key in self._graph.co_used), key=by_content)
+        for pool in (used, examined):
             fitting = [concept for concept in pool if self._can_associate(concept)]
             chosen += rng.sample(fitting, min(SEEDS, len(fitting)))
         return chosen

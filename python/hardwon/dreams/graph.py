@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from hardwon.collections import Collection
+from hardwon.collections import Collection, Neighbourhood
 from hardwon.dreams.concepts import PATTERN, Concept
-from hardwon.dreams.neighbours import Neighbours
 from hardwon.dreams.wording import cosine
 
 NEIGHBOURS = 16
@@ -31,7 +30,8 @@ class Graph:
         by_id: dict[str, dict[str, Concept]] = {source: {} for source in indexes}
         for concept in concepts.values():
             by_id[concept.source][concept.id] = concept
-        self._sources = {source: Neighbours(indexes[source], by_id[source]) for source in indexes}
+        self._by_id = by_id
+        self._sources = {name: Neighbourhood(indexes[name], by_id[name]) for name in indexes}
         self._similar: dict[str, Links] = {}
         self.co_used: dict[str, Links] = {}
         patterns = by_id[PATTERN]
@@ -48,11 +48,15 @@ class Graph:
         """Find the neighbours of many concepts at once, and forget those of the last batch."""
         self._similar = {concept.key: [] for concept in batch}
         for name, source in self._sources.items():
-            ours = source.vectors([concept for concept in batch if concept.source == name])
-            for target in self._sources.values():
-                found = target.near([each for _, each in ours], NEIGHBOURS + 1, LEAST_SIMILARITY)
-                for (concept, _), near in zip(ours, found, strict=True):
-                    self._similar[concept.key] += [link for link in near if link[0] is not concept]
+            ours = source.vectors(concept.id for concept in batch if concept.source == name)
+            starts = [self._by_id[name][id] for id in ours]
+            for kind, target in self._sources.items():
+                ends = self._by_id[kind]
+                found = target.near([*ours.values()], NEIGHBOURS + 1, LEAST_SIMILARITY)
+                for start, near in zip(starts, found, strict=True):
+                    self._similar[start.key] += [
+                        (end, score) for id, score in near if (end := ends[id]) is not start
+                    ]
         self.links += sum(map(len, self._similar.values()))
 
     def similar(self, concept: Concept) -> Links:
@@ -60,8 +64,8 @@ class Graph:
         return self._similar[concept.key]
 
     def similarity(self, one: Concept, other: Concept) -> float:
-        found = self._sources[one.source].vectors([one, other])
-        return cosine(found[0][1], found[1][1]) if len(found) == 2 else 0.0
+        found = self._sources[one.source].vectors([one.id, other.id])
+        return cosine(*found.values()) if len(found) == 2 else 0.0
 
     def spread(self, seed: Concept) -> dict[str, float]:
         """The activation that reaches each concept from `seed`. Several paths add up."""

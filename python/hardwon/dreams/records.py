@@ -1,9 +1,10 @@
 """Insights, and the cycles that yield them."""
 
-import hashlib
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
+
+from hardwon.outcomes import natural_id
 
 Kind: TypeAlias = Literal["duplicate", "contradiction", "lesson", "association", "failing", "gap"]
 State: TypeAlias = Literal["open", "applied", "undone", "dismissed"]
@@ -31,8 +32,7 @@ class Notion(NamedTuple):
 
     @property
     def id(self) -> str:
-        identity = repr((self.kind, sorted((member.key, member.stamp) for member in self.members)))
-        return hashlib.blake2b(identity.encode(), digest_size=16).hexdigest()
+        return natural_id(self.kind, sorted((each.key, each.stamp) for each in self.members))
 
 
 class Stored(NamedTuple):

@@ -6,8 +6,7 @@ CREATE TABLE dreams_insights (
     strength REAL NOT NULL,
     members TEXT NOT NULL, -- JSON: the key, stamp and link of each concept
     actionable INTEGER NOT NULL,
-    created_at REAL NOT NULL,
-    settled_at REAL
+    created_at REAL NOT NULL
 );
 CREATE INDEX dreams_insights_by_state ON dreams_insights (state, strength DESC, id);
 

@@ -40,7 +40,7 @@ class DreamTables:
 
     def add(self, notions: dict[str, Notion], now: float) -> None:
         self._db.execute_many(
-            "INSERT INTO dreams_insights VALUES (?, ?, 'open', ?, ?, ?, ?, NULL) "
+            "INSERT INTO dreams_insights VALUES (?, ?, 'open', ?, ?, ?, ?) "
             "ON CONFLICT (id) DO NOTHING",
             [
                 (id, kind, strength, msgspec.json.encode(members).decode(), int(actionable), now)
@@ -48,10 +48,9 @@ class DreamTables:
             ],
         )
 
-    def settle(self, ids: Iterable[str], state: State, now: float) -> None:
+    def settle(self, ids: Iterable[str], state: State) -> None:
         self._db.execute(
-            f"UPDATE dreams_insights SET state = ?, settled_at = ? WHERE id {IN_LIST}",
-            (state, now, sql_list(ids)),
+            f"UPDATE dreams_insights SET state = ? WHERE id {IN_LIST}", (state, sql_list(ids))
         )
 
     def drop_open(self, ids: Iterable[str]) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hardwon.errors import Error
+from hardwon.outcomes import natural_id
 from hardwon.recovery.playbook import Step
 from hardwon.recovery.records import Attempt, Diagnosis
 
@@ -69,4 +69,4 @@ def _task(diagnosis: Diagnosis) -> str:
 
 
 def _pattern_id(step: str, diagnosis: Diagnosis) -> str:
-    return hashlib.sha256(f"{CATEGORY}\0{diagnosis.label}\0{step}".encode()).hexdigest()[:32]
+    return natural_id(CATEGORY, diagnosis.label, step)
