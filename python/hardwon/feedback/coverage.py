@@ -1,5 +1,6 @@
 """Reads Cobertura, JaCoCo, LCOV and coverage.py JSON reports into one shape."""
 
+import os
 import re
 from collections import defaultdict
 from xml.etree.ElementTree import Element
@@ -14,6 +15,7 @@ _MOST_HITS = 2**31 - 1
 _FIRST_SIGN = re.compile(rb"[^\s\x00\xef\xbb\xbf\xfe\xff]")
 _CONDITIONS = re.compile(r"\((\d+)/(\d+)\)")
 _LCOV_LINE = re.compile(r"[A-Z]{2,4}")
+_UNREACHABLE = re.compile(r"\d+,[ef]?U")
 _PHASE = re.compile(r"\|(run|setup|teardown)$")
 
 
@@ -73,8 +75,12 @@ def _read_xml(root: Element, report: Report) -> None:
 
 
 def _read_cobertura(root: Element, report: Report) -> None:
+    sources = [(source.text or "").strip() for source in root.iterfind("sources/source")]
     for unit in root.iter("class"):
-        path = _attribute(unit, "filename")
+        # A name is relative to one of the sources. Alone, it may be that of another file too.
+        name = _attribute(unit, "filename")
+        there = set(filter(os.path.isfile, (os.path.join(source, name) for source in sources)))
+        path = there.pop() if len(there) == 1 else name
         # The lines under <methods> repeat these.
         for line in unit.iterfind("lines/line"):
             number = int(_attribute(line, "number"))
@@ -121,7 +127,8 @@ def _read_lcov(text: str, report: Report) -> None:
                     report.tests[test][path].append(place)
             elif tag == "BRDA" and path:
                 branch, taken = rest.rsplit(",", 1)
-                report.add_branches((path, branch), taken != "-" and _hits(taken) > 0, 1)
+                if not _UNREACHABLE.match(branch):
+                    report.add_branches((path, branch), taken != "-" and _hits(taken) > 0, 1)
             elif tag in ("SF", "KF") and not path:
                 path = rest
             elif tag == "TN":

@@ -17,6 +17,9 @@ MAX_DEPTH = 200
 ReportPath: TypeAlias = str | os.PathLike[str]
 
 _LEADING_SPACE = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*(?=<\?xml)")
+# XML forbids these, but node:test and others copy them from a test's coloured output.
+_TERMINAL_CODES = re.compile(rb"\x1b\[[\d;]*m")
+_CONTROLS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
 
 
 def read_report(path: ReportPath) -> bytes:
@@ -76,6 +79,8 @@ def parse_xml(data: bytes) -> Element:
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = parser.AttlistDeclHandler = refuse
+    if b"\0" not in data[:4]:  # In UTF-16 those bytes are halves of other characters.
+        data = _TERMINAL_CODES.sub(b"", data).translate(None, _CONTROLS)
     space = _LEADING_SPACE.match(data)
     try:
         parser.Parse(memoryview(data)[space.end() if space else 0 :], True)

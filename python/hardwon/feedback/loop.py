@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
@@ -13,7 +12,7 @@ from hardwon.errors import InputError, InputTypeError, NotFoundError
 from hardwon.feedback import analysis
 from hardwon.feedback.coverage import parse_coverage
 from hardwon.feedback.files import ReportPath, content_id, read_report
-from hardwon.feedback.junit import Case, parse_junit
+from hardwon.feedback.junit import Case, parse_junit, reports_in
 from hardwon.feedback.results import (
     CoverageSession,
     FlakyTest,
@@ -287,7 +286,7 @@ def _report_paths(given: ReportPath | Iterable[ReportPath]) -> list[ReportPath]:
     paths: list[ReportPath] = []
     for path in given if many else [given]:  # type: ignore[union-attr]
         if isinstance(path, str | os.PathLike) and os.path.isdir(path):
-            paths += sorted(Path(path).rglob("*.xml"))
+            paths += reports_in(path)
         else:
             paths.append(path)  # type: ignore[arg-type]
     if not paths:
