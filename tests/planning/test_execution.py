@@ -137,7 +137,7 @@ def test_runs_become_patterns_and_credit_them(mem):
 def test_feedback_on_a_plan_carried_out_elsewhere(mem):
     actions = [Action("a", sets={"a": 1}), Action("b", {"a": 1}, DONE)]
     plan = mem.planner.plan(DONE, actions)
-    pattern_id = mem.planner.feedback(plan.id, False, failed_step=2)
+    pattern_id = mem.planner.feedback(plan.id, False, failed_step=2).pattern_id
     assert [each.success_rate for each in mem.planner.actions()] == [1, 0.75]
     assert mem.bank.get(pattern_id).failures == 1
     with pytest.raises(ValueError, match="from 1 to 2"):
@@ -236,3 +236,15 @@ def test_logs_are_bounded(mem, clock, monkeypatch):
     assert [run.goal for run in mem.planner.runs()] == ["job 5", "job 4", "job 3"]
     assert [plan.goal for plan in mem.planner.plans()] == ["job 5", "job 4"]
     assert mem.planner.actions()[0].successes == 6
+
+
+def test_a_report_counts_once_each_time_the_plan_is_given(mem):
+    def report():
+        return mem.planner.feedback(plan.id, True).counted
+
+    problem = {"done": True}, [Action("do", sets={"done": True})]
+    plan = mem.planner.plan(*problem)
+    assert [report(), report()] == [True, False]
+    assert mem.planner.plan(*problem).reused
+    assert [report(), report()] == [True, False]
+    assert mem.planner.actions()[0].successes == 2

@@ -4,7 +4,7 @@ from hardwon.planning.calling import Command
 from hardwon.planning.files import Problem, read_problem
 from hardwon.planning.model import Action
 from hardwon.planning.planner import Planner
-from hardwon.planning.records import ActionRecord, Plan, PlanCheck, Run, Step
+from hardwon.planning.records import ActionRecord, Plan, PlanCheck, PlanFeedback, Run, Step
 from hardwon.planning.search import NoPlanError
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "NoPlanError",
     "Plan",
     "PlanCheck",
+    "PlanFeedback",
     "Planner",
     "Problem",
     "Run",

@@ -4,7 +4,9 @@ A state maps dotted keys to values. A key that is absent counts as false, or 0.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import msgspec
 
@@ -15,6 +17,7 @@ Value: TypeAlias = bool | int | float | str | None
 State: TypeAlias = dict[str, Value]
 
 MAX_ACTIONS = 10_000
+MAX_COST = 1e12
 MAX_RETRIES = 100
 MAX_SECONDS = 30 * 86_400
 # Sums are rounded, so that ten steps of 0.1 make 1.
@@ -122,9 +125,9 @@ def fault_in(steps: Iterable[str], task: Task) -> str | None:
 
 def check_task(goal: tuple[Condition, ...], rules: list[Rule], state: State) -> Task:
     """Refuses text where arithmetic is to be done."""
-    conditions = (*goal, *(need for rule in rules for need in rule.requires))
-    numeric = {key for key, operator, _ in conditions if operator not in ("is", "not")}
-    numeric.update(key for rule in rules for key in rule.adds)
+    needs = chain(goal, *(rule.requires for rule in rules))
+    numeric = {need.key for need in needs if need.operator not in ("is", "not")}
+    numeric.update(*(rule.adds for rule in rules))
     for values in (state, *(rule.sets for rule in rules)) if numeric else ():
         for key, value in values.items():
             if key in numeric and isinstance(value, str):
@@ -143,6 +146,8 @@ def goal_name(name: str | None, goal: tuple[Condition, ...]) -> str:
 
 
 def check_state(state: object, what: str = "the state") -> State:
+    if _only_flags(state):
+        return state.copy()
     return {key: _value(value, key, what) for key, value in _flatten(state, what, frozenset())}
 
 
@@ -179,7 +184,9 @@ def rule_of(action: Action) -> Rule:
         check_number(amount, f"what {what} adds to {key}")
         if key in sets:
             raise InputError(f"{what} both sets {key} and adds to it")
-    cost = check_number(action.cost, f"the cost of {what}", 0, 1e12)
+    cost = action.cost
+    if not (type(cost) is float and 0 <= cost <= MAX_COST):
+        cost = check_number(cost, f"the cost of {what}", 0, MAX_COST)
     return Rule(action.name, _conditions(action.requires, what), sets, adds, cost)
 
 
@@ -195,6 +202,8 @@ def _from_mapping(fields: object) -> Action:
 
 
 def _conditions(written: object, what: str) -> tuple[Condition, ...]:
+    if _only_flags(written):
+        return tuple(map(_is, written.items()))
     conditions = []
     for key, wanted in _flatten(written, what, _TESTS):
         if not isinstance(wanted, dict):
@@ -210,15 +219,27 @@ def _conditions(written: object, what: str) -> tuple[Condition, ...]:
     return tuple(conditions)
 
 
+def _only_flags(values: object) -> TypeGuard[State]:
+    """Most tables hold only booleans, and are worth checking quickly."""
+    if type(values) is not dict:
+        return False
+    for key, value in values.items():
+        if type(value) is not bool or type(key) is not str or not key.isascii():
+            return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _is(flag: tuple[str, Value]) -> Condition:
+    return Condition(flag[0], "is", flag[1])
+
+
 def _flatten(values: object, what: str, stop_at: frozenset[str]) -> list[tuple[str, Any]]:
     """`{"a": {"b": 1}}`, which is how TOML reads `a.b = 1`, becomes `a.b`."""
     if not isinstance(values, dict | Mapping):
         raise InputTypeError(f"{what} must map keys to values, not be {values!r}")
     flat = []
     for key, value in values.items():
-        if type(value) is bool and type(key) is str and key.isascii():
-            flat.append((key, value))
-            continue
         key, value = check_name(key, f"a key in {what}"), plain(value, f"{what}: {key}")
         if isinstance(value, dict) and value and stop_at.isdisjoint(value):
             flat += [(f"{key}.{inner}", leaf) for inner, leaf in _flatten(value, what, stop_at)]

@@ -11,7 +11,7 @@ from hardwon.errors import EmbedderError, InputError, InputTypeError, MismatchEr
 from hardwon.parts import Context, Finding, Part
 from hardwon.planning import model
 from hardwon.planning.model import Action, Actions, Condition, Task
-from hardwon.planning.records import ActionRecord, Plan, PlanCheck, Run, Step
+from hardwon.planning.records import ActionRecord, Plan, PlanCheck, PlanFeedback, Run, Step
 from hardwon.planning.search import solve
 from hardwon.planning.tables import KEPT_RUNS, Journal, Tables
 from hardwon.values import check_count, check_name, check_number, new_id
@@ -64,8 +64,8 @@ class Planner(Part):
 
     def feedback(
         self, plan_id: str, success: bool, *, failed_step: int | None = None
-    ) -> str | None:
-        """Report on a plan that you carried out yourself. Gives the id of its pattern in the bank.
+    ) -> PlanFeedback:
+        """Report on a plan that you carried out yourself. It counts once each time it is planned.
 
         `failed_step` counts from 1. The steps before it count as successes.
         """
@@ -77,14 +77,16 @@ class Planner(Part):
             if success or check_count(failed_step, "failed_step", 1) > len(plan.steps):
                 raise InputError(f"failed_step is from 1 to {len(plan.steps)}, and needs a failure")
             outcomes = [True] * (failed_step - 1) + [False]
-        if not plan.steps:
-            return None
-        pattern_id = self._add_pattern(plan.goal, plan.steps, success)
+        pattern_id = self._add_pattern(plan.goal, plan.steps, success) if plan.steps else None
         with self._db.write():
+            if self._tables.is_reported(plan.id):
+                return PlanFeedback(False, pattern_id)
+            self._tables.set_reported(plan.id, True)
             for action, worked in zip(plan.steps, outcomes, strict=False):
                 self._tables.record_outcome(action, worked, self._context.clock())
-            self._bank().credit(pattern_id, None, success)
-        return pattern_id
+            if pattern_id:
+                self._bank().credit(pattern_id, None, success)
+        return PlanFeedback(True, pattern_id)
 
     def execute(
         self,
@@ -170,7 +172,8 @@ class Planner(Part):
         self._tables.trim_runs()
 
     def _find_plan(self, task: Task, name: str, max_cost: float, max_states: int) -> Plan:
-        rates = {action.name: action.success_rate for action in self.actions()}
+        tried = self._tables.actions(self._context.clock(), [rule.name for rule in task.rules])
+        rates = {action.name: action.success_rate for action in tried}
         rules = [
             rule._replace(cost=rule.cost / rates[rule.name]) if rule.name in rates else rule
             for rule in task.rules
@@ -179,6 +182,8 @@ class Planner(Part):
         id = _fingerprint(task, name)
         stored = self._tables.plan(id)
         if stored and stored[0].cost <= max_cost and not model.fault_in(stored[0].steps, task):
+            if self._tables.is_reported(id) and not self._db.read_only:
+                self._tables.set_reported(id, False)
             return msgspec.structs.replace(stored[0], reused=True)
         plan = Plan(id, name, *solve(task, max_cost, max_states))
         if not self._db.read_only:

@@ -28,6 +28,13 @@ class PlanCheck(msgspec.Struct, frozen=True):
     fault: str | None
 
 
+class PlanFeedback(msgspec.Struct, frozen=True):
+    counted: bool
+    """False if the plan has had its report since `plan` last gave it."""
+    pattern_id: str | None
+    """The bank's pattern for it. A plan of no steps has none."""
+
+
 class Step(msgspec.Struct, frozen=True):
     """One attempt at an action. It is `ineffective` if it ran but its effects were not seen."""
 

@@ -8,6 +8,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from hardwon.planning.model import Condition, Rule, Task, show
 
@@ -63,8 +64,8 @@ class Relaxed:
         """
         costs, found = list(costs), list[tuple[float, set[int]]]()
         size = 1 + sum(map(len, self.needs)) + sum(map(len, self.gives))
+        cost, support = self._hardest(costs)
         for _ in range(_LANDMARK_EFFORT // size):
-            cost, support = self._hardest(costs)
             top = max(self.goal, key=cost.__getitem__)
             if not cost[top]:
                 break
@@ -84,7 +85,29 @@ class Relaxed:
             for rule in cut:
                 costs[rule] -= share
             found.append((share, cut))
+            self._lower(cut, costs, cost, support)
         return found
+
+    def _lower(
+        self, cheaper: set[int], costs: list[float], cost: list[float], support: dict[int, int]
+    ) -> None:
+        """Mends what `_hardest` gave, now that some rules cost less."""
+        queue: list[tuple[float, int]] = []
+        cost_of, rules = cost.__getitem__, list(cheaper)
+        while True:
+            for rule in rules:
+                reached = costs[rule]
+                if needs := self.needs[rule]:
+                    support[rule] = dearest = max(needs, key=cost_of)
+                    reached += cost[dearest]
+                for given in self.gives[rule]:
+                    if reached < cost[given]:
+                        cost[given] = reached
+                        heapq.heappush(queue, (reached, given))
+            if not queue:
+                return
+            condition = heapq.heappop(queue)[1]
+            rules = [rule for rule in self._users[condition] if support.get(rule) == condition]
 
     def _hardest(self, costs: list[float]) -> tuple[list[float], dict[int, int]]:
         """The cost of each condition, and for each usable rule its dearest need, or -1."""
@@ -107,29 +130,41 @@ class Relaxed:
                                 heapq.heappush(queue, (reached + costs[rule], given))
         return cost, support
 
-    def _work_back_from_goal(self) -> None:
-        touching, setting = defaultdict(list), defaultdict(list)
+    @cached_property
+    def _touching(self) -> dict[str, list[Rule]]:
+        touching = defaultdict(list)
         for rule in self.task.rules:
             for key in (*rule.sets, *rule.adds):
                 touching[key].append(rule)
-            for key, value in rule.sets.items():
-                setting[key, 0 if value is None else value].append(rule)
-        position = {condition: index for index, condition in enumerate(self.conditions)}
+        return touching
+
+    def _work_back_from_goal(self) -> None:
+        setting, conditions = defaultdict(list), self.conditions
+        for rule in self.task.rules:
+            for assignment in rule.sets.items():
+                setting[assignment if assignment[1] is not None else (assignment[0], 0)].append(
+                    rule
+                )
+        position = {condition: index for index, condition in enumerate(conditions)}
         rules: dict[str, int] = {}
-        for index, condition in enumerate(self.conditions):
+        for index, condition in enumerate(conditions):
             key, _, value = condition
             plain = condition.operator == "is" and key not in self.counted
             self.achievers.append([])
-            for rule in setting[key, 0 if value is None else value] if plain else touching[key]:
+            for rule in (
+                setting[key, 0 if value is None else value] if plain else self._touching[key]
+            ):
                 helps = plain or _can_achieve(rule, condition)
                 # Any change to a number can matter, even one away from the condition.
                 if (helps or key in self.counted) and rule.name not in rules:
                     rules[rule.name] = len(self.rules)
+                    needs = set()
                     for need in rule.requires:
-                        if position.setdefault(need, len(self.conditions)) == len(self.conditions):
-                            self.conditions.append(need)
+                        needs.add(place := position.setdefault(need, len(conditions)))
+                        if place == len(conditions):
+                            conditions.append(need)
                     self.rules.append(rule)
-                    self.needs.append(list({position[need] for need in rule.requires}))
+                    self.needs.append(sorted(needs, reverse=True))
                     self.gives.append([])
                 if helps:
                     self.achievers[index].append(rules[rule.name])

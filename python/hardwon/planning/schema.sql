@@ -4,7 +4,8 @@ CREATE TABLE planner_plans (
     goal TEXT NOT NULL, -- JSON
     steps TEXT NOT NULL, -- JSON
     cost REAL NOT NULL,
-    made_at REAL NOT NULL
+    made_at REAL NOT NULL,
+    reported INTEGER NOT NULL -- whether its outcome has been given since it was last handed out
 );
 CREATE INDEX planner_plans_by_age ON planner_plans (made_at);
 

@@ -8,7 +8,7 @@ again more cheaply is opened again, so the first plan found is optimal.
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from hardwon.errors import Error
@@ -93,8 +93,9 @@ class _Search:
         goal = _mask(relaxed.goal)
         chunks, every_rule = self._usable_rules(), (1 << len(relaxed.rules)) - 1
         move = _Memo(self._move)
-        moves = _Memo[int, list[Move]](lambda rules: [move[rule] for rule in _members(rules)])
-        worth = _Memo[int, float](lambda bits: sum(self._landmarks[i][0] for i in _members(bits)))
+        moves = _Memo[int, list[Move]](lambda rules: [*map(move.__getitem__, _members(rules))])
+        shares = [share for share, _ in self._landmarks]
+        worth = _Memo[int, float](lambda bits: sum(map(shares.__getitem__, _members(bits))))
         distance, recount = _Memo(self._numeric_distance), _Memo(self._recount)
         counting, limit = bool(self._counted), (max_cost + _SLACK) / self._unit
         numbers = tuple(relaxed.task.state.get(key) or 0 for key in self._counted)
@@ -178,7 +179,7 @@ class _Search:
 
     def _move(self, index: int) -> Move:
         rule = self._relaxed.rules[index]
-        counts = any(key in rule.sets or key in rule.adds for key in self._counted)
+        counts = bool(self._counted) and not {*rule.sets, *rule.adds}.isdisjoint(self._counted)
         cleared = put = 0
         for key, value in rule.sets.items():
             if key in self._key_bits:
@@ -220,6 +221,8 @@ class _Search:
             and not isinstance(condition.value, str)
             and not condition.holds(relaxed.task.state.get(condition.key))
         }
+        if not goals:
+            return [], list(self._costs)
         shares: dict[str, list[tuple[float | None, float]]] = defaultdict(list)
         costs: list[float] = []
         for rule, cost in zip(relaxed.rules, self._costs, strict=True):
@@ -266,8 +269,10 @@ def _mask(indices: Iterable[int]) -> int:
     return sum(1 << index for index in indices)
 
 
-def _members(mask: int) -> Iterator[int]:
+def _members(mask: int) -> list[int]:
+    members = []
     while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
+        members.append(highest := mask.bit_length() - 1)
+        mask ^= 1 << highest
+    members.reverse()
+    return members

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from hardwon.db import Database
+from hardwon.db.lists import IN_LIST, sql_list
 from hardwon.planning.model import Condition, State, show
 from hardwon.planning.records import ActionRecord, Plan, Run, RunStatus, Step
 from hardwon.values import from_json
@@ -66,20 +67,28 @@ class Tables:
     def put_plan(self, plan: Plan, goal: tuple[Condition, ...], now: float) -> None:
         with self._db.write():
             self._db.execute(
-                "DELETE FROM planner_plans WHERE id = ? OR made_at <= (SELECT made_at "
+                "DELETE FROM planner_plans WHERE id = ? OR made_at < (SELECT made_at "
                 "FROM planner_plans ORDER BY made_at DESC LIMIT 1 OFFSET ?)",
-                (plan.id, KEPT_PLANS - 1),
+                (plan.id, KEPT_PLANS - 2),
             )
             self._db.execute(
-                "INSERT INTO planner_plans VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT INTO planner_plans VALUES (?, ?, ?, ?, ?, ?, 0)",
                 (plan.id, plan.goal, show(goal), show(plan.steps), plan.cost, now),
             )
 
-    def actions(self, now: float) -> list[ActionRecord]:
+    def is_reported(self, plan_id: str) -> bool:
+        return bool(self._db.value("SELECT reported FROM planner_plans WHERE id = ?", (plan_id,)))
+
+    def set_reported(self, plan_id: str, reported: bool) -> None:
+        self._db.execute("UPDATE planner_plans SET reported = ? WHERE id = ?", (reported, plan_id))
+
+    def actions(self, now: float, names: list[str] | None = None) -> list[ActionRecord]:
+        where, wanted = ("", ()) if names is None else (f"WHERE name {IN_LIST}", (sql_list(names),))
         records = []
         for name, successes, failures, *recent in self._db.rows(
             "SELECT name, successes, failures, recent_successes, recent_failures, tried_at "
-            "FROM planner_actions ORDER BY name"
+            f"FROM planner_actions {where} ORDER BY name",
+            wanted,
         ):
             worked, failed = _faded(*recent, now=now)
             rate = (PRIOR_SUCCESSES + worked) / (PRIOR_SUCCESSES + worked + failed)

@@ -112,11 +112,10 @@ def check(console: Console, file: str, plan_id: str, state: Any) -> None:
 @click.option("--failed-step", type=int, help="Which step failed, counting from 1.")
 @with_console
 def feedback(console: Console, plan_id: str, outcome: str, failed_step: int | None) -> None:
-    """Report on a plan that you carried out yourself."""
-    id = console.open().planner.feedback(plan_id, outcome == "success", failed_step=failed_step)
-    console.show(
-        {"pattern_id": id}, f"Recorded as pattern {id}" if id else "The plan has no steps."
-    )
+    """Report on a plan that you carried out yourself. It counts once each time it is planned."""
+    done = console.open().planner.feedback(plan_id, outcome == "success", failed_step=failed_step)
+    said = "Recorded" if done.counted else "Already recorded"
+    console.show(done, f"{said} as pattern {done.pattern_id}" if done.pattern_id else said)
 
 
 @command.command("list")
