@@ -100,7 +100,7 @@ async def test_routing_learns(server, call):
     assert chances["good"] > chances["bad"]
 
 
-async def test_plans_avoid_what_failed_and_carry_no_command(server, call):
+async def test_plans_avoid_what_failed_and_carry_no_command(server, call, mem):
     actions = [
         {"name": "quick", "sets": {"done": True}},
         {"name": "careful", "sets": {"done": True}, "cost": 1.1},
@@ -109,7 +109,10 @@ async def test_plans_avoid_what_failed_and_carry_no_command(server, call):
     async with server as client:
         plan = await call(client, "plan", **asked)
         assert plan["steps"] == ["quick"]
-        await call(client, "feedback", plan_id=plan["plan_id"], success=False, failed_step=1)
+        failure = {"plan_id": plan["plan_id"], "success": False, "failed_step": 1}
+        for verdict in ("counted", "already_reported"):
+            assert (await call(client, "feedback", **failure))[verdict] == [plan["plan_id"]]
+        assert [action.failures for action in mem.planner.actions()] == [1]
         assert (await call(client, "plan", **asked))["steps"] == ["careful"]
         actions[0]["run"] = "anything"
         assert "run" in await call(client, "plan", fails=True, **asked)

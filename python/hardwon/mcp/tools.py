@@ -102,8 +102,8 @@ class Tools:
                 record = memory.feedback.routing(decision_id, success, cost)
                 counted[decision_id] = not record.duplicate
             if plan_id is not None:
-                memory.planner.feedback(plan_id, success, failed_step=failed_step)
-                counted[plan_id] = True
+                report = memory.planner.feedback(plan_id, success, failed_step=failed_step)
+                counted[plan_id] = report.counted
         return results.Reported(
             counted=[id for id in counted if counted[id]],
             already_reported=[id for id in counted if not counted[id]],
