@@ -2,32 +2,18 @@
 
 import argparse
 import compileall
-import multiprocessing
-import os
+import math
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from queue import Queue
 
 import hardwon
 from benches import timed
-from benches.timed.running import AREAS, Result, Run
+from benches.timed.running import AREAS, runs
+from benches.timed.supervising import Supervisor
 from benches.timed.tables import markdown
 
 INTERFACES = ["python", "cli", "mcp", "adapters"]
-
-
-def run_on_a_core(run: Run, cores: Queue[int] | None) -> list[Result]:
-    """Runs that go on at once keep to a core each, so that they do not slow one another."""
-    if cores is None:
-        return run.results()
-    core = cores.get()
-    os.sched_setaffinity(0, {core})
-    try:
-        return run.results()
-    finally:
-        cores.put(core)
 
 
 def parse_options() -> argparse.Namespace:
@@ -41,6 +27,13 @@ def parse_options() -> argparse.Namespace:
         parser.add_argument(name, nargs="+", choices=choices, default=choices)
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall")
     parser.add_argument("--jobs", type=int, default=2, help="1 gives each operation all cores")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="then list what is left")
+    parser.add_argument(
+        "--patience",
+        type=float,
+        default=120,
+        help="the seconds that one operation may take, and as many for each further 100,000 rows",
+    )
     parser.add_argument("--seed", type=int, default=0, help="another gives other inputs")
     parser.add_argument("--output", type=Path, help="write the Markdown here")
     parser.add_argument("--verbose", action="store_true", help="print each time as it is taken")
@@ -55,31 +48,23 @@ def main() -> None:
     # An installer compiles the package, so the commands must not pay for that each time.
     for package in (hardwon, timed):
         compileall.compile_dir(package.__path__[0], quiet=1)
-    sizes = sorted(options.sizes, reverse=True)
-    runs = [Run(options, engine, rows) for rows in sizes for engine in options.engines]
-    spawn = multiprocessing.get_context("spawn")
-    with (
-        spawn.Manager() as manager,
-        ProcessPoolExecutor(options.jobs, spawn, max_tasks_per_child=1) as pool,
-    ):
-        cores = manager.Queue() if options.jobs > 1 else None
-        for core in os.sched_getaffinity(0) if cores else ():
-            cores.put(core)
-        results = [
-            each for run in pool.map(run_on_a_core, runs, [cores] * len(runs)) for each in run
-        ]
+    supervisor = Supervisor(list(runs(options)), 60 * options.minutes, options.patience)
+    supervisor.run(options.jobs)
+    results, unfinished = supervisor.results, supervisor.unfinished
+    cores = "one core" if options.jobs > 1 else "all cores"
     method = (
-        f"Milliseconds of {options.clock} time on {'one core' if cores else 'all cores'}, "
+        f"Milliseconds of {options.clock} time on {cores}, "
         "by engine and rows. The peak is the process's at the largest size, for each engine. "
         f"The run took {time.perf_counter() - started:.0f} s. The method is in docs/timings.md."
     )
-    text = markdown(results, method, (options.only, options.interfaces) == (AREAS, INTERFACES))
+    complete = (options.only, options.interfaces) == (AREAS, INTERFACES)
+    text = markdown(results, unfinished, method, complete)
     if options.output:
         options.output.write_text(text)
     else:
         print(text)
-    if failed := sum(each.error is not None for each in results):
-        sys.exit(f"{failed} operations failed")
+    if (failed := sum(each.error is not None for each in results)) or unfinished:
+        sys.exit(f"{failed} operations failed, and {len(unfinished)} stages did not finish")
 
 
 if __name__ == "__main__":

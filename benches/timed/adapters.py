@@ -1,7 +1,8 @@
 """Operations on the bare index, and through the adapters and asyncio."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,10 @@ def index(s: Scene) -> Operations:
     yield Op("index.metadata", lambda _: hardwon.Index.metadata(path))
     yield Op("index.restore", lambda _: hardwon.Index.restore(path), job="rows")
     yield Op("index.load", lambda _: index.load(path), job="rows")
+    yield Op("index.view", lambda _: index.view(path), job="rows")
     yield Op("index.copy", lambda _: index.copy(), job="rows")
     yield Op("index.clear", lambda _: index.clear(), job="once")
+    yield Op("index.reset", lambda _: index.reset(), prepare=lambda: index.load(path), job="once")
     yield Op(
         "hardwon.similarity", lambda x: hardwon.similarity(x, vectors), prepare=vector, job="rows"
     )
@@ -80,26 +83,47 @@ def hnsw(s: Scene) -> Operations:
     )
 
 
+def _waited(runner: asyncio.Runner, name: str, call: Callable[[Any], Any], **options: Any) -> Op:
+    async def wait(value: object) -> None:
+        await call(value)
+
+    return Op(name, lambda x: runner.get_loop().run_until_complete(wait(x)), **options)
+
+
+def _closing(name: str, make: Callable[[], Any]) -> Op:
+    return Op(f"{name}.close", lambda x: x.close(), prepare=make)
+
+
 def langchain(s: Scene) -> Operations:
     from hardwon.adapters.langchain import HardwonRetriever, HardwonVectorStore
 
     store = HardwonVectorStore(s.mem, collection="notes")
-    for method in ("similarity_search", "max_marginal_relevance_search"):
-        yield Op(f"langchain.{method}", getattr(store, method))
-        yield Op(
-            f"langchain.{method}_by_vector",
-            getattr(store, f"{method}_by_vector"),
-            prepare=lambda: s.inputs.vectors(1)[0].tolist(),
-        )
-    yield Op(
-        "langchain.similarity_search_with_score filtered",
-        lambda x: store.similarity_search_with_score(x, filter=USER),
-    )
-    yield Op("langchain.get_by_ids", lambda x: store.get_by_ids([x]), prepare=s.id)
-    yield Op("langchain.add_texts", lambda x: store.add_texts([x]))
-    yield Op("langchain.delete", store.delete, prepare=lambda: store.add_texts(s.inputs.texts(1)))
-    yield Op("langchain.from_texts 1", lambda x: store.from_texts([x], None, memory=s.mem))
-    yield Op("retriever.invoke", HardwonRetriever(memory=s.mem).invoke)
+
+    def vector() -> list[float]:
+        return s.inputs.vectors(1)[0].tolist()
+
+    uses = [
+        ("similarity_search", None, {}),
+        ("similarity_search_by_vector", vector, {}),
+        ("similarity_search_with_score filtered", None, {"filter": USER}),
+        ("similarity_search_with_relevance_scores", None, {}),
+        ("max_marginal_relevance_search", None, {}),
+        ("max_marginal_relevance_search_by_vector", vector, {}),
+        ("get_by_ids", lambda: [s.id()], {}),
+        ("add_texts", lambda: s.inputs.texts(1), {}),
+        ("delete", lambda: store.add_texts(s.inputs.texts(1)), {}),
+        ("from_texts 1", lambda: s.inputs.texts(1), {"embedding": None, "memory": s.mem}),
+    ]
+    with asyncio.Runner() as runner:
+        for use, prepare, options in uses:
+            method = use.split()[0]
+            plain, awaited = (partial(getattr(store, a + method), **options) for a in ("", "a"))
+            yield Op(f"langchain.{use}", plain, prepare=prepare)
+            yield _waited(runner, f"langchain.a{use}", awaited, prepare=prepare)
+        retriever = HardwonRetriever(memory=s.mem)
+        yield Op("retriever.invoke", retriever.invoke)
+        yield _waited(runner, "retriever.ainvoke", retriever.ainvoke)
+    yield _closing("langchain", lambda: HardwonVectorStore(s.mem))
 
 
 def langgraph(s: Scene) -> Operations:
@@ -126,6 +150,9 @@ def langgraph(s: Scene) -> Operations:
     yield Op("langgraph.search by filter", lambda _: store.search(("users",), filter={"rank": 2}))
     yield Op("langgraph.list_namespaces", lambda _: store.list_namespaces())
     yield Op("langgraph.delete", lambda _: store.delete(user, "spare"), prepare=spare)
+    with asyncio.Runner() as runner:
+        yield _waited(runner, "langgraph.abatch of a get", lambda _: store.aget(user, "r7"))
+    yield _closing("langgraph", lambda: HardwonStore(s.mem))
 
 
 def awaited(s: Scene) -> Operations:
@@ -137,13 +164,7 @@ def awaited(s: Scene) -> Operations:
         return [{"role": "user", "content": text} for text in s.inputs.texts(count)]
 
     with asyncio.Runner() as runner:
-
-        def op(name: str, call: Callable[[Any], Awaitable[object]], **options: Any) -> Op:
-            async def wait(value: object) -> None:
-                await call(value)
-
-            return Op(name, lambda x: runner.get_loop().run_until_complete(wait(x)), **options)
-
+        op = partial(_waited, runner)
         yield op(
             "session.add_items all", session.add_items, prepare=lambda: messages(s.rows), job="once"
         )
@@ -153,3 +174,4 @@ def awaited(s: Scene) -> Operations:
         yield op("session.clear_session", lambda _: session.clear_session(), job="once")
         yield op("aio.kv.get", mem.kv.get, prepare=s.id)
         yield op("aio.bank.recall", mem.bank.recall)
+    yield _closing("session", lambda: HardwonSession("user", s.mem))

@@ -22,6 +22,7 @@ _CALLS, _ENOUGH_SECONDS = 6, 0.1
 _COMMAND = """
 import atexit, sys
 atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+sys.modules.update(dict.fromkeys({hidden}))
 from hardwon.cli import main
 main()
 """
@@ -34,9 +35,11 @@ def _peak(status: str) -> float:
 
 
 class Interfaces(ExitStack):
-    def __init__(self, scene: Scene, clock: str) -> None:
+    def __init__(self, scene: Scene, clock: str, hidden: list[str]) -> None:
+        """Commands run as if the `hidden` packages were not installed."""
         super().__init__()
         self._scene = scene
+        self._command = _COMMAND.format(hidden=hidden)
         self._by_cpu = clock == "cpu"
         paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
         self._environment = os.environ | {
@@ -65,7 +68,7 @@ class Interfaces(ExitStack):
         ]
         started = self._now(os.getpid())
         done = subprocess.run(
-            [sys.executable, "-c", _COMMAND, *words],
+            [sys.executable, "-c", self._command, *words],
             cwd=self._scene.folder,
             env=self._environment,
             capture_output=True,
@@ -121,6 +124,9 @@ class Interfaces(ExitStack):
 
     def _ask(self, server: subprocess.Popen[str], method: str, params: object) -> None:
         self._send(server, id=self._scene.fresh(), method=method, params=params)
-        reply = json.loads(server.stdout.readline())
+        if not (line := server.stdout.readline()):
+            self.__dict__.pop("_server", None)  # The next call starts another.
+            raise RuntimeError(f"the server ended with status {server.wait()}")
+        reply = json.loads(line)
         if "error" in reply or reply["result"].get("isError"):
             raise RuntimeError(reply)

@@ -45,13 +45,18 @@ def code(s: Scene) -> Operations:
             source.write(f"\ndef {s.fresh()}():\n    return 1\n")
         return root
 
+    def new_file() -> Path:
+        (root / "p0" / f"{s.fresh()}.py").write_text("def only(): pass\n")
+        return root
+
     def small_project() -> Path:
         (folder := s.folder / s.fresh()).mkdir()
         (folder / "only.py").write_text("def only(): pass\n")
         code.index(folder)
         return folder
 
-    yield Op("code.index after an edit", code.index, "code index {x}", prepare=edit, job="once")
+    yield Op("code.index after an edit", code.index, "code index {x}", prepare=edit, job="rows")
+    yield Op("code.index after a new file", code.index, prepare=new_file, job="rows")
     yield Op(
         "code.search",
         code.search,

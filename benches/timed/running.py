@@ -1,21 +1,25 @@
-"""Runs the chosen operations at one size on one engine."""
+"""Runs operations on one store, at one size, on one engine, from where its journal stops."""
 
 import argparse
 import os
 import sys
-import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from benches.timed import adapters, deciding, learning, projects, storing, swarms
 from benches.timed.inputs import EMBEDDER
-from benches.timed.interfaces import Interfaces
-from benches.timed.scene import Area, Job, Operation, Operations, Scene
+from benches.timed.interfaces import Interfaces, Timing
+from benches.timed.journal import Journal, Result, Stage
+from benches.timed.scene import Area, Operation, Scene
 from hardwon.embedding import MiniLM
 
 SEARCH_ONLY_FROM = 1_000_000
+NO_USEARCH = "numpy"
+"""In place of an engine: the Python one as a plain install has it, with no graph to build."""
 _SEARCHED = ("search", "keys", "bank", "experiences")
 _PARTS = [
     Area("search", storing.fill_collection, storing.searches),
@@ -40,7 +44,7 @@ _ADAPTERS = [
     Area("hnswlib", None, adapters.hnsw),
     Area("langchain", None, adapters.langchain, _SEARCHED),
     Area("langgraph", None, adapters.langgraph),
-    Area("asyncio", None, adapters.awaited, ("bank",)),
+    Area("asyncio", None, adapters.awaited, ("bank", "keys")),
 ]
 # These go through every row of every part, so their store has a tenth of the rows in each.
 _WHOLE = [
@@ -48,95 +52,135 @@ _WHOLE = [
     Area("dreams", None, learning.dreams, ("bank", "experiences")),
 ]
 _MODEL = [Area("model", None, learning.with_the_model)]
-AREAS = [area.name for area in (*_PARTS, *_INDEX, *_ADAPTERS, *_WHOLE, *_MODEL)]
+_BY_NAME = {area.name: area for area in (*_PARTS, *_INDEX, *_ADAPTERS, *_WHOLE, *_MODEL)}
+AREAS = list(_BY_NAME)
 
 
-class Result(NamedTuple):
-    area: str
-    operation: str
-    interface: str
-    job: Job
-    reaches: str | None
-    """The command, or the name of the tool."""
+class Run(msgspec.Struct, frozen=True):
     engine: str
     rows: int
-    seconds: float
-    megabytes: float
-    error: str | None
+    areas: list[str]
+    interfaces: list[str]
+    clock: str
+    seed: int
+    verbose: bool
+
+    def __str__(self) -> str:
+        return f"{self.engine} {self.rows:,}"
+
+    def fills(self) -> list[str]:
+        needed = {need for name in self.areas for need in (name, *_BY_NAME[name].needs)}
+        return [name for name in _FILLED if name in needed]
+
+    def stages(self) -> list[str]:
+        return [f"filling {name}" for name in self.fills()] + self.areas
 
 
-class Run:
-    def __init__(self, options: argparse.Namespace, engine: str, rows: int) -> None:
-        self._options = options
-        self._engine = engine
-        self._rows = rows
-        self._results: list[Result] = []
+def runs(options: argparse.Namespace) -> Iterator[Run]:
+    """The longest first, so that the cores end together; but last the one that may not fit."""
 
-    def results(self) -> list[Result]:
-        """Call it in a new process: it chooses the engine through the environment."""
-        os.environ["HARDWON_ENGINE"] = self._engine
-        adapted = _ADAPTERS if "adapters" in self._options.interfaces else []
-        bare = _INDEX if "python" in self._options.interfaces else []
-        if self._rows >= SEARCH_ONLY_FROM:
-            self._play(_PARTS[:1], self._rows)
-        else:
-            self._play([*_PARTS, *bare, *adapted], self._rows)
-            self._play(_WHOLE, self._rows // 10)
-        if (self._engine, self._rows) == (self._options.engines[-1], min(self._options.sizes)):
-            self._play(_MODEL, 100, MiniLM.name)
-        return self._results
+    def run(engine: str, rows: int, areas: list[Area]) -> Iterator[Run]:
+        if names := [area.name for area in areas if area.name in options.only]:
+            given = options.interfaces, options.clock, options.seed, options.verbose
+            yield Run(engine, rows, names, *given)
 
-    def _play(self, areas: list[Area], rows: int, embedder: str = EMBEDDER) -> None:
-        areas = [area for area in areas if area.name in self._options.only]
-        needed = {name for area in areas for name in (area.name, *area.needs)}
-        with tempfile.TemporaryDirectory() as folder:
-            scene = Scene(Path(folder), rows, self._options.seed, embedder)
-            with Interfaces(scene, self._options.clock) as interfaces:
-                for area in _PARTS:
-                    if area.fill and area.name in needed:
-                        self._fill(area, area.fill(scene), interfaces, keep=area in areas)
-                        scene.reopen()
-                for area in areas:
-                    started = time.perf_counter()
-                    self._time(area, area.operations(scene), interfaces)
-                    scene.reopen()
-                    took = time.perf_counter() - started
-                    print(
-                        f"{self._engine} {self._rows:,} {area.name} {took:.1f} s", file=sys.stderr
-                    )
-            scene.mem.close()
+    adapted = _ADAPTERS if "adapters" in options.interfaces else []
+    bare = _INDEX if "python" in options.interfaces else []
+    last: list[Run] = []
+    for rows in sorted(options.sizes, reverse=True):
+        for engine in options.engines:
+            if rows < SEARCH_ONLY_FROM:
+                yield from run(engine, rows, [*_PARTS, *bare, *adapted])
+                yield from run(engine, rows, _WHOLE)
+            elif engine == "python":
+                yield from run(NO_USEARCH, rows, _PARTS[:1])
+                last += run(engine, rows, _PARTS[:1])
+            else:
+                yield from run(engine, rows, _PARTS[:1])
+    yield from run(options.engines[-1], 100, _MODEL)
+    yield from last
 
-    def _fill(self, area: Area, writes: Operations, interfaces: Interfaces, keep: bool) -> None:
-        for operation in writes:
-            timing = interfaces.python(operation)
-            if keep:
-                self._note(area, operation, "python", *timing)
 
-    def _time(self, area: Area, operations: Iterable[Operation], interfaces: Interfaces) -> None:
-        for operation in operations:
+class _Player:
+    def __init__(self, run: Run, folder: Path) -> None:
+        os.environ["HARDWON_ENGINE"] = "python" if run.engine == NO_USEARCH else run.engine
+        hidden = ["usearch"] if run.engine == NO_USEARCH else []
+        sys.modules.update(dict.fromkeys(hidden))
+        self._run = run
+        self._journal = Journal(folder)
+        self._tried = self._journal.results()
+        first = _BY_NAME[run.areas[0]]
+        rows = run.rows // 10 if first in _WHOLE else run.rows
+        embedder = MiniLM.name if first in _MODEL else EMBEDDER
+        self._scene = Scene(folder, rows, run.seed, embedder, len(self._journal.entries))
+        self._interfaces = Interfaces(self._scene, run.clock, hidden)
+
+    def play(self) -> None:
+        with self._interfaces:
+            for name in self._run.fills():
+                self._stage(f"filling {name}", partial(self._fill, _BY_NAME[name]))
+            for name in self._run.areas:
+                self._stage(name, partial(self._time_area, _BY_NAME[name]))
+        self._scene.mem.close()
+
+    def _stage(self, name: str, work: Callable[[], None]) -> None:
+        if self._journal.stages().get(name, Stage(name)).ended:
+            return
+        self._journal.add(Stage(name))
+        started, failure = time.perf_counter(), None
+        try:
+            work()
+            self._scene.reopen()
+        except Exception as error:
+            failure = repr(error)
+        self._journal.add(Stage(name, True, failure))
+        print(self._run, name, failure or f"{time.perf_counter() - started:.1f} s", file=sys.stderr)
+
+    def _fill(self, area: Area) -> None:
+        for operation in area.fill(self._scene):
+            incidental = area.name not in self._run.areas
+            if self._time(area, operation, "python", self._interfaces.python, incidental).error:
+                raise RuntimeError(f"{operation.name} failed")
+
+    def _time_area(self, area: Area) -> None:
+        stages, interfaces = self._journal.stages(), self._interfaces
+        for need in (area.name, *area.needs):
+            if need in _FILLED and stages[f"filling {need}"].error:
+                raise RuntimeError(f"the rows of {need} were not made")
+        for operation in area.operations(self._scene):
             for interface, given, measure in (
                 ("adapters" if area in _ADAPTERS else "python", operation.call, interfaces.python),
                 ("cli", operation.command, interfaces.cli),
                 ("mcp", operation.tool, interfaces.mcp),
             ):
-                if given and interface in self._options.interfaces:
-                    try:
-                        self._note(area, operation, interface, *measure(operation))
-                    except Exception as error:
-                        self._note(area, operation, interface, 0, 0, repr(error))
+                if given and interface in self._run.interfaces:
+                    self._time(area, operation, interface, measure)
 
-    def _note(
+    def _time(
         self,
         area: Area,
         operation: Operation,
         interface: str,
-        seconds: float,
-        megabytes: float,
-        error: str | None = None,
-    ) -> None:
+        measure: Callable[[Operation], Timing],
+        incidental: bool = False,
+    ) -> Result:
         reaches = operation.tool("")[0] if interface == "mcp" else operation.command
         what = (area.name, operation.name, interface, operation.job, reaches)
-        self._results.append(Result(*what, self._engine, self._rows, seconds, megabytes, error))
-        if error or self._options.verbose:
-            line = f"{self._engine} {self._rows} {operation.name} [{interface}]"
-            print(line, error or f"{seconds * 1000:.2f} ms {megabytes:.0f} MB", file=sys.stderr)
+        result = Result(*what, self._run.engine, self._run.rows, incidental)
+        if result.key in self._tried:
+            return self._tried[result.key]
+        self._journal.add(result)
+        try:
+            seconds, megabytes = measure(operation)
+            result = msgspec.structs.replace(result, seconds=seconds, megabytes=megabytes)
+        except Exception as error:
+            result = msgspec.structs.replace(result, error=repr(error))
+        self._journal.add(result)
+        if result.error or self._run.verbose:
+            outcome = result.error or f"{result.seconds * 1000:.2f} ms {result.megabytes:.0f} MB"
+            print(self._run, operation.name, f"[{interface}]", outcome, file=sys.stderr)
+        return result
+
+
+if __name__ == "__main__":
+    _Player(msgspec.json.decode(sys.argv[1], type=Run), Path(sys.argv[2])).play()

@@ -34,15 +34,16 @@ class Operation:
 class Scene:
     """A folder with a store that has `rows` rows in each part."""
 
-    def __init__(self, folder: Path, rows: int, seed: int, embedder: str) -> None:
+    def __init__(self, folder: Path, rows: int, seed: int, embedder: str, resumed: int = 0) -> None:
+        """Each value of `resumed` gives other texts and names."""
         self.embedder = embedder
         self._loaded = load_embedder(embedder)
         self.folder = folder
         self.rows = rows
-        self.inputs = Inputs(seed)
+        self.inputs = Inputs(seed + 1000 * resumed)
         self.path = folder / "memory.db"
         self.mem = self.open()
-        self._numbers = count()
+        self._numbers = count(10_000 * resumed)
 
     def open(self, path: Path | None = None) -> hardwon.Memory:
         return hardwon.open(path or self.path, self._loaded, seed=0)

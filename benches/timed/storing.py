@@ -170,7 +170,7 @@ def keys(s: Scene) -> Operations:
         kv.delete,
         "kv delete {x}",
         prepare=spare,
-        tool=lambda x: ("forget", {"source": "kv", "id": x}),
+        tool=lambda x: ("forget", {"source": "kv", "id": x, "namespace": "default"}),
     )
     yield Op(
         "kv.clear", lambda _: kv.clear("few"), "kv clear few --yes", prepare=lambda: spare("few")

@@ -7,7 +7,8 @@ from itertools import pairwise
 import click
 
 import hardwon
-from benches.timed.running import AREAS, Result
+from benches.timed.journal import Result
+from benches.timed.running import AREAS, Run
 from hardwon.adapters import hnswlib
 from hardwon.cli import main
 from hardwon.memory import PARTS
@@ -87,7 +88,7 @@ def untimed(results: Sequence[Result]) -> list[str]:
     from hardwon.mcp.tools import Tools
 
     def reached(interface: str) -> list[Result]:
-        return [each for each in results if each.interface == interface]
+        return [each for each in results if each.interface == interface and not each.error]
 
     called = {each.operation.split()[0] for each in reached("python") + reached("adapters")}
     typed = [f"{each.reaches} " for each in reached("cli")] + ["mcp " for _ in reached("mcp")]
@@ -116,12 +117,29 @@ def _area(results: Sequence[Result]) -> str:
             else milliseconds(cell.seconds)
             for key in columns
         ]
-        peaks = {engine: f"{cells[engine, size].megabytes:,.0f}" for engine, size in sorted(cells)}
+        timed = [cells[key] for key in sorted(cells) if not cells[key].error]
+        peaks = {cell.engine: f"{cell.megabytes:,.0f}" for cell in timed}
         rows.append([f"`{operation}`", interface, *times, " / ".join(peaks.values())])
     return _table(["operation", "through", *header, "peak MB"], rows)
 
 
-def markdown(results: Sequence[Result], method: str, complete: bool) -> str:
+def _losses(results: Sequence[Result], unfinished: Sequence[tuple[Run, str, str]]) -> str:
+    rows = [
+        (f"{each.engine} {each.rows:,}", f"`{each.operation}` through {each.interface}", each.error)
+        for each in results
+        if each.error
+    ]
+    rows += [(str(run), f"the rest of {stage}", why) for run, stage, why in unfinished]
+    cells = [(run, what, " ".join(why.replace("|", "/").split())[:200]) for run, what, why in rows]
+    return _table(["run", "what", "why"], cells) if cells else "None."
+
+
+def markdown(
+    results: Sequence[Result],
+    unfinished: Sequence[tuple[Run, str, str]],
+    method: str,
+    complete: bool,
+) -> str:
     grown = [
         [
             f"`{large.operation}`",
@@ -133,7 +151,8 @@ def markdown(results: Sequence[Result], method: str, complete: bool) -> str:
         for small, large in outgrown(results)
     ]
     header = ["operation", "through", "engine", "its job", "from", "to"]
-    sections = ["# Times of all operations", method, "## Growing faster than their job"]
+    sections = ["# Times of all operations", method, "## Failed or unfinished"]
+    sections += [_losses(results, unfinished), "## Growing faster than their job"]
     sections.append(_table(header, grown) if grown else "None.")
     if complete:
         missing = ", ".join(f"`{name}`" for name in untimed(results))
