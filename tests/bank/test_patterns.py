@@ -153,6 +153,31 @@ def test_patterns_and_experiences_join_the_query(mem):
     assert mem.query("bcrypt")[0].id == pattern.id
 
 
+def test_the_words_of_a_strategy_find_it_through_every_change(mem, tmp_path, words):
+    def named(store, text):
+        return [each.id for each in store.bank._candidates(text, 2) if each.similarity is None]
+
+    mem.bank.add_many({"task": f"task {n}", "strategy": "check the login"} for n in range(9))
+    kept = mem.bank.add("one", "Überprüfe das Log 日志文件").id
+    copies = mem.bank.add_many([{"task": "two", "strategy": "read the log"}] * 30)
+    mem.bank.retire([each.id for each in copies])
+    for text in ("log", "überprüfe LOG", "日志"):
+        assert named(mem, text) == [kept]
+    mem.bank.update(kept, strategy="rotate the journal")
+    assert (named(mem, "log"), named(mem, "journal")) == ([], [kept])
+
+    mem.export(tmp_path / "all.jsonl")
+    with hardwon.open(tmp_path / "other.db", words) as other:
+        other.bank.add("own", "sweep the floor")
+        other.import_file(tmp_path / "all.jsonl")
+        assert named(other, "journal") == [kept]
+        other.compact()
+        assert named(other, "journals") == [kept]
+        other.bank.delete(kept)
+        assert named(other, "journal") == []
+    assert b"journal" not in (tmp_path / "other.db").read_bytes()
+
+
 def test_doctor_mends_an_index_that_lost_a_pattern(mem):
     id = mem.bank.add("parse dates", "use ISO").id
     assert not mem.bank._audit(fix=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
@@ -17,6 +16,7 @@ from hardwon.bank.records import (
     Recommendation,
     TaskOutcome,
     pattern_ids,
+    summary,
 )
 from hardwon.bank.shelf import Shelf
 from hardwon.bank.tables import KEPT_RECALLS, Task
@@ -241,12 +241,12 @@ class Bank(Shelf):
             return []
         near = {hit.id: hit.score for hit in self._index.search(text, k, mode="vector")}
         # Only tasks are indexed, but a word of a strategy should find it too.
-        words = re.findall(r"[^\W_]+", text.lower())
-        named = self._patterns.mentioning(words, k) if 0 < len(words) <= 8 else []
+        with self._db.read():
+            named = self._mentions.find(text, k)
         return [
             Candidate(
                 id,
-                _summary(pattern),
+                summary(pattern, pattern.confidence >= WORKS_FROM),
                 None if id in named else near[id],
                 {name: getattr(pattern, name) for name in ("category", "tier", "confidence")},
             )
@@ -261,8 +261,3 @@ def _filter(category: object, tags: object) -> dict[str, Any] | None:
     if category is not None:
         conditions.append({"category": drafts.column("category", category)})
     return {"$and": conditions} if conditions else None
-
-
-def _summary(pattern: Pattern) -> str:
-    warning = "Pitfall: " if pattern.confidence < WORKS_FROM else ""
-    return f"{pattern.task}\n{warning}{pattern.strategy}"

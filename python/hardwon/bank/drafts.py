@@ -59,9 +59,18 @@ def column(name: str, value: Any) -> Any:
             return check_number(value, name, 0)
 
 
+_DEFAULTS = {
+    field.name: column(field.name, field.default)
+    for field in msgspec.structs.fields(Draft)
+    if not field.required
+}
+
+
 def columns(draft: object) -> dict[str, Any]:
-    fields = Draft.__struct_fields__
-    if not isinstance(draft, Draft):
-        draft = Draft(**check_fields(draft, "a pattern", fields, ("task", "strategy")))
-    row = {name: column(name, getattr(draft, name)) for name in fields}
-    return row | {"id": row["id"] or new_id()}
+    if isinstance(draft, Draft):
+        given = msgspec.structs.asdict(draft)
+    else:
+        given = check_fields(draft, "a pattern", Draft.__struct_fields__, ("task", "strategy"))
+    row = _DEFAULTS | {name: column(name, value) for name, value in given.items()}
+    row["id"] = row["id"] or new_id()
+    return row

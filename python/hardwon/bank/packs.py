@@ -34,6 +34,10 @@ def origin_key(id: str) -> int:
     return wording_key(id.encode().hex())
 
 
+def _packed(outcome: Outcome) -> bytes:
+    return _TALLY.pack(outcome.origin, outcome.task.key, *outcome[2:])
+
+
 class OutcomeTable:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -80,12 +84,18 @@ class OutcomeTable:
         vectors = b"".join([task.vector or b"" for task in tasks])
         if any(task.model != model for task in tasks):
             model, vectors = "", b""  # Like those of any other model, they are made again.
-        tallies = b"".join([_TALLY.pack(each.origin, each.task.key, *each[2:]) for each in kept])
-        self._db.execute(
+        self._save([(id, model, b"".join(map(_packed, kept)), vectors)])
+
+    def begin(self, outcomes: dict[str, Outcome]) -> None:
+        """Give each of some new patterns an outcome on its own task."""
+        self._save((id, None, _packed(outcome), b"") for id, outcome in outcomes.items())
+
+    def _save(self, rows: Iterable[Row]) -> None:
+        self._db.execute_many(
             "INSERT INTO bank_outcomes (pattern_id, model, tallies, vectors) VALUES (?, ?, ?, ?) "
             "ON CONFLICT (pattern_id) DO UPDATE SET model = excluded.model, "
             "tallies = excluded.tallies, vectors = excluded.vectors",
-            (id, model, tallies, vectors),
+            rows,
         )
 
     def drop_tasks(self, keys: set[int]) -> None:

@@ -140,6 +140,11 @@ class Stats(msgspec.Struct, frozen=True):
     recalls_with_feedback: int
 
 
+def summary(pattern: Pattern, works: bool) -> str:
+    """The text by which `query` shows a pattern, and may embed it."""
+    return f"{pattern.task}\n{'' if works else 'Pitfall: '}{pattern.strategy}"
+
+
 def pattern_ids(patterns: Any) -> list[str]:
     """From one or several ids, patterns or matches."""
     if isinstance(patterns, str) or not isinstance(patterns, Iterable):

@@ -19,11 +19,13 @@ CREATE TABLE bank_patterns (
     merged_into TEXT REFERENCES bank_patterns ON DELETE SET NULL DEFERRABLE INITIALLY DEFERRED,
     recent_rate REAL, -- over about the last ten outcomes
     turns REAL NOT NULL, -- outcomes so far: the clock by which older ones are forgotten
-    strategy_key INTEGER NOT NULL -- a digest, equal where the wording is
+    strategy_key INTEGER NOT NULL, -- a digest, equal where the wording is
+    words_key INTEGER -- the strategy's in the keyword index words_0; NULL until it is there
 );
 CREATE INDEX bank_patterns_by_time ON bank_patterns (created_at DESC, id);
 CREATE INDEX bank_patterns_by_category ON bank_patterns (category, created_at DESC, id);
 CREATE INDEX bank_patterns_by_task ON bank_patterns (substr(task, 1, 48));
+CREATE INDEX bank_patterns_by_words_key ON bank_patterns (words_key);
 CREATE INDEX bank_patterns_retired ON bank_patterns (retired_at) WHERE retired_at IS NOT NULL;
 CREATE INDEX bank_patterns_by_survivor ON bank_patterns (merged_into) WHERE merged_into IS NOT NULL;
 

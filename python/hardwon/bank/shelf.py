@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from hardwon.bank import drafts, tiers
 from hardwon.bank.drafts import Draft
 from hardwon.bank.packs import OutcomeTable
-from hardwon.bank.records import Pattern, Stats
+from hardwon.bank.records import Pattern, Stats, summary
 from hardwon.bank.tables import PatternTable, RecallTable
 from hardwon.errors import InputError, InputTypeError, NotFoundError
 from hardwon.indexed import adding
@@ -23,10 +23,12 @@ from hardwon.values import check_count, check_name, from_json
 
 if TYPE_CHECKING:
     from hardwon.bank.evidence import Evidence
+    from hardwon.bank.mentions import Mentions
     from hardwon.collections import Collection
     from hardwon.engine.contract import Progress
 
 EDITABLE = Draft.__struct_fields__[: Draft.__struct_fields__.index("id")]
+_IMPORTED_AT_ONCE = 1000
 
 
 class Shelf(Part):
@@ -48,6 +50,12 @@ class Shelf(Part):
         from hardwon.bank.evidence import Evidence
 
         return Evidence(self._context)
+
+    @cached_property
+    def _mentions(self) -> Mentions:
+        from hardwon.bank.mentions import Mentions
+
+        return Mentions(self._db)
 
     def __len__(self) -> int:
         """The number of active patterns."""
@@ -120,6 +128,9 @@ class Shelf(Part):
             self._context.embeddings.documents([columns["task"]])  # Cached for the write below.
         with self._db.write():
             self._require([id])
+            if "strategy" in columns:
+                self._mentions.erase([id])
+                [columns["words_key"]] = self._mentions.enter([columns["strategy"]])
             self._patterns.update(id, **columns, updated_at=self._context.clock())
             if reset_outcomes:
                 self._outcomes.replace(id, [])
@@ -138,6 +149,7 @@ class Shelf(Part):
             texts = [text for _, text in self._outcomes.texts(gone)]
             for pattern in gone.values():
                 self._unmerge(pattern)
+            self._mentions.erase(gone)
             self._patterns.delete(gone)
             self._index.delete([*gone])
             # The same words may have been asked as a task, and so be kept with other patterns.
@@ -146,7 +158,9 @@ class Shelf(Part):
             keys = {wording_key(task) for task in tasks}
             self._outcomes.drop_tasks(keys)
             self._recalls.drop_tasks(keys)
-            self._context.embeddings.forget([*tasks, *texts, *(p.strategy for p in gone.values())])
+            for pattern in gone.values():
+                texts += [pattern.strategy, summary(pattern, True), summary(pattern, False)]
+            self._context.embeddings.forget([*tasks, *texts])
         return len(gone)
 
     def list(
@@ -236,6 +250,11 @@ class Shelf(Part):
 
     def _trim(self) -> None:
         self._recalls.trim()
+        while True:
+            with self._db.write():
+                if not self._mentions.catch_up(_IMPORTED_AT_ONCE):
+                    return
+            self._db.give_way()
 
     def _reembed(self) -> None:
         self._evidence.reembed()
@@ -261,8 +280,10 @@ class Shelf(Part):
     def _insert(self, rows: Sequence[dict[str, Any]], now: float) -> None:
         from hardwon.bank.evidence import imported
 
-        history = {}
-        for row in rows:
+        self._mentions.catch_up(_IMPORTED_AT_ONCE)
+        history, keys = {}, self._mentions.enter([row["strategy"] for row in rows])
+        for row, key in zip(rows, keys, strict=True):
+            row["words_key"] = key
             outcomes = row["successes"] + row["failures"]
             row["created_at"] = now if row["created_at"] is None else row["created_at"]
             row["recent_rate"] = row["successes"] / outcomes if outcomes else None
@@ -271,8 +292,7 @@ class Shelf(Part):
             if outcomes:
                 history[row["id"]] = imported(row["successes"], row["failures"], now)
         self._patterns.insert(rows)
-        for id, outcome in history.items():
-            self._outcomes.replace(id, [outcome])
+        self._outcomes.begin(history)
 
     def _withdraw(self, survivors: Mapping[str, str | None]) -> None:
         """Inside a write: retire active patterns, each into its survivor if it has one."""

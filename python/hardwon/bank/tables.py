@@ -145,10 +145,27 @@ class PatternTable:
         )
         return [task for task in tasks if self._db.value(sql, (task, task))]
 
-    def mentioning(self, words: Sequence[str], limit: int) -> list[str]:
-        """Active patterns whose strategy holds every one of some lower-case words."""
+    def last_words_key(self) -> int:
+        return self._db.value("SELECT max(words_key) FROM bank_patterns") or 0
+
+    def words_keys(self, ids: Iterable[str]) -> list[Row]:
+        """The key and strategy of those that are in the keyword index."""
+        return [row for row in self._among("words_key, strategy", ids) if row[0]]
+
+    def without_words_key(self, limit: int) -> dict[str, str]:
+        sql = "SELECT id, strategy FROM bank_patterns WHERE words_key IS NULL LIMIT ?"
+        return dict(self._db.rows(sql, (limit,)))
+
+    def active_under(self, words_keys: Iterable[int]) -> list[str]:
         return self._db.column(
-            "SELECT id FROM bank_patterns WHERE retired_at IS NULL "
+            f"SELECT id FROM bank_patterns WHERE words_key {IN_LIST} AND retired_at IS NULL "
+            "ORDER BY words_key DESC",
+            (sql_list(words_keys),),
+        )
+
+    def mentioning_without_key(self, words: Sequence[str], limit: int) -> list[str]:
+        return self._db.column(
+            "SELECT id FROM bank_patterns WHERE words_key IS NULL AND retired_at IS NULL "
             f"{'AND lower(strategy) LIKE ? ' * len(words)} LIMIT ?",
             (*(f"%{word}%" for word in words), limit),
         )
