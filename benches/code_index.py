@@ -1,6 +1,6 @@
 """Times `hardwon code` on a copy of Python's standard library, tests included, or on any folder.
 
-    python -m benches.code_index [--folder FOLDER --edit FILE]
+    python -m benches.code_index [--folder FOLDER --edit FILE --method NAME]
 
 Each figure is the wall time of a new process.
 """
@@ -27,7 +27,8 @@ def timed(label: str, store: Path, *arguments: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", default=sysconfig.get_path("stdlib"))
-    parser.add_argument("--edit", default="textwrap.py", help="a file to change, inside the folder")
+    parser.add_argument("--edit", default="textwrap.py", help="a Python file in it to change")
+    parser.add_argument("--method", default="TextWrapper._wrap_chunks", help="one to ask about")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root, store = Path(scratch, "code"), Path(scratch, "memory.db")
@@ -37,9 +38,11 @@ def main() -> None:
         print(*report.splitlines()[:3], f"{store.stat().st_size / 1e6:.0f} MB stored", sep="\n")
         timed("unchanged", store, "index", str(root))
         with (root / options.edit).open("a") as file:
-            file.write("\n")
-        timed("one file edited", store, "index", str(root))
+            file.write("\ndef added(): pass\n")
+        timed("a definition added", store, "index", str(root))
         timed("impact of that file", store, "impact", options.edit)
+        timed("impact of a method", store, "impact", options.method)
+        timed("its callers", store, "callers", options.method)
         timed("untested", store, "untested")
         timed("cycles", store, "cycles")
 

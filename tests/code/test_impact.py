@@ -276,3 +276,12 @@ def test_long_chain_of_calls(code, write, impacted):
     chain = "".join(f"def f{n}(): f{n + 1}()\n" for n in range(1500))
     code.index(write({"a.py": chain, "test_a.py": "import a\ndef test_a(): a.f0()"}))
     assert impacted("f1499") == {"test_a"}
+
+
+def test_settling_whole_files_first_changes_no_answer(code, write, monkeypatch):
+    on_load = "from app.core import at_import\nclass A:\n def m(s): 1\ndef f(x): x.m()\nf(A())\n"
+    code.index(write(DYNAMIC | {"test_on_load.py": f"{on_load}def test_it(): 1"}))
+    before = {id: code.impact(id).tests for id in code.impact(".").changed}
+    assert before["test_on_load.py::A::m"] == ["test_on_load.py::test_it"]
+    monkeypatch.setattr("hardwon.code.reach._MANY_TESTS", 0)
+    assert {id: code.impact(id).tests for id in before} == before

@@ -10,11 +10,16 @@ them, so it counts only for the tests that go on to use what was fetched.
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
+from functools import reduce
+from operator import or_
 
 from hardwon.code.facts import EVERYTHING, Node, every_module, member_id, node_id
 from hardwon.code.languages import family_of
 from hardwon.code.languages.modules import folders_above
 from hardwon.code.network import Network
+
+# From about here, combining the bits of all tests costs more than walking the graph.
+_MANY_TESTS = 5000
 
 
 class Reach:
@@ -42,16 +47,23 @@ class Reach:
         order = self._upstream(ids, self._ever)
         if not (tests := [id for id in order if id in self._tests and id not in certain]):
             return certain
-        start = {test: 1 << bit for bit, test in enumerate(tests)}
-        if reflected := [id for id in order if id in self._reflected]:
-            bits = self._flow(self._upstream(reflected, self._running), start)
-            start |= {id: bits[id] for id in reflected}
-            order |= {id: [] for id in reflected}
-        bits, reaching = self._flow(order, start), 0
-        for id in ids:
-            reaching |= bits[id]
-        digits = reversed(f"{reaching:b}")
-        return certain | {test for test, digit in zip(tests, digits, strict=False) if digit == "1"}
+        reflected = [id for id in order if id in self._reflected]
+        running = self._upstream(reflected, self._running)
+        order |= {id: [] for id in reflected}
+
+        def arriving(starts: list[str]) -> set[str]:
+            start = {id: 1 << bit for bit, id in enumerate(starts)}
+            bits = self._flow(running, start)
+            bits = self._flow(order, start | {id: bits[id] for id in reflected})
+            digits = reversed(f"{reduce(or_, map(bits.__getitem__, ids)):b}")
+            return {id for id, digit in zip(starts, digits, strict=False) if digit == "1"}
+
+        if len(tests) > _MANY_TESTS:
+            # A test reaches all that loading its file does, and files are far fewer.
+            files = arriving(sorted({id.partition("::")[0] for id in tests}))
+            certain.update(id for id in tests if id.partition("::")[0] in files)
+            tests = [id for id in tests if id not in certain]
+        return certain | arriving(tests) if tests else certain
 
     def unreached(self, nodes: list[Node]) -> list[Node]:
         """Those that no test leads to by name. Reflection and callbacks do not count."""
