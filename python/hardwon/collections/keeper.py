@@ -89,7 +89,7 @@ class Keeper:
             upkeep.release_free_pages(self._db)
         except (BusyError, ReadOnlyError):
             pass
-        except StorageError as error:
+        except (StorageError, DamagedError) as error:
             warn(f"could not reclaim the space of erased records: {error}")
 
     def settle(self) -> None:
@@ -136,7 +136,7 @@ class Keeper:
             with self._db.write(wait=wait):
                 self.snapshots.discard(replica.spec, self.snapshots.engine)
             replica.damaged_snapshot = False
-        return self.snapshots.stage(replica.spec, snapshot or b"", wait=wait)
+        return [] if snapshot is None else self.snapshots.stage(replica.spec, snapshot, wait=wait)
 
     def _refresh(self) -> None:
         self._version = None
