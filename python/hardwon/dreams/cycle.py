@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hardwon.bank import Bank
 from hardwon.dreams import concepts as loading
 from hardwon.dreams.concepts import EXPERIENCE, PATTERN, Concept
-from hardwon.dreams.finding import Finder, standing
+from hardwon.dreams.finding import RELATED_TASK, Finder, standing
 from hardwon.dreams.graph import Graph
 from hardwon.dreams.records import Notion, Stored
 from hardwon.dreams.tables import DreamTables
@@ -62,7 +62,7 @@ def dream(
     done, size = 0, FIRST_BATCH
     while done < len(queue) and carry_on(done, len(queue)):
         batch, size = queue[done : done + size], min(2 * size, LARGEST_BATCH)
-        graph.link(batch)
+        graph.link(batch, RELATED_TASK)
         for concept in batch:
             finder.examine(concept)
             done += 1

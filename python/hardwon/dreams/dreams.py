@@ -226,10 +226,14 @@ class Dreams(Part):
         progress: Progress | None,
     ) -> Cycle:
         jobs, clock = self._context.jobs, self._context.clock
+        renewed = clock()
 
         def carry_on(done: int, total: int) -> bool:
-            if jobs.acquire(JOB, LEASE, holder) is None:
-                raise BusyError("this dream stalled for so long that another has taken over")
+            nonlocal renewed
+            if clock() - renewed > LEASE / 10:
+                renewed = clock()
+                if jobs.acquire(JOB, LEASE, holder) is None:
+                    raise BusyError("this dream stalled for so long that another has taken over")
             if progress:
                 progress(done, total)
             return not self._stopping.is_set()

@@ -12,6 +12,7 @@ from hardwon.dreams.wording import Wording
 DUPLICATE_TASK = 0.7
 SAME_TASK = 0.85
 RELATED_TASK = 0.6
+"""Only activation follows weaker links, so a concept is examined without them."""
 LESSON_SUPPORT = 3
 LESSON_RATE = 0.7
 CLEAR_LEAD = 0.2
@@ -163,8 +164,7 @@ class Finder:
         alike = [
             (other, link)
             for other, link in near
-            if link >= RELATED_TASK
-            and other.category == concept.category
+            if other.category == concept.category
             and self._wording.agree(concept.strategy, other.strategy)
         ]
         if any(
@@ -177,12 +177,11 @@ class Finder:
             self._claim("lesson", group, worked / (len(group) + 1), actionable=True)
 
     def _gap(self, concept: Concept, near: Links) -> None:
-        related = [link for link in near if link[1] >= RELATED_TASK]
-        if ("gap", concept.key) in self._spoken_for or any(each.works for each, _ in related):
+        if ("gap", concept.key) in self._spoken_for or any(each.works for each, _ in near):
             return
         others = [
             (each, link)
-            for each, link in related
+            for each, link in near
             if each.works is False and ("gap", each.key) not in self._spoken_for
         ]
         self._claim("gap", [(concept, 1.0), *others], 1 - 1 / (len(others) + 2), actionable=False)

@@ -44,7 +44,7 @@ class Graph:
                 ):
                     self.co_used.setdefault(start.key, []).append((end, times / (times + 1)))
 
-    def link(self, batch: Sequence[Concept]) -> None:
+    def link(self, batch: Sequence[Concept], floor: float) -> None:
         """Find the neighbours of many concepts at once, and forget those of the last batch."""
         self._similar = {concept.key: [] for concept in batch}
         for name, source in self._sources.items():
@@ -52,7 +52,7 @@ class Graph:
             starts = [self._by_id[name][id] for id in ours]
             for kind, target in self._sources.items():
                 ends = self._by_id[kind]
-                found = target.near([*ours.values()], NEIGHBOURS + 1, LEAST_SIMILARITY)
+                found = target.near([*ours.values()], NEIGHBOURS + 1, floor)
                 for start, near in zip(starts, found, strict=True):
                     self._similar[start.key] += [
                         (end, score) for id, score in near if (end := ends[id]) is not start
@@ -71,7 +71,7 @@ class Graph:
         """The activation that reaches each concept from `seed`. Several paths add up."""
         reached, frontier = {seed.key: 1.0}, [seed]
         for done in range(ROUNDS):
-            self.link(frontier)
+            self.link(frontier, LEAST_SIMILARITY)
             missed: dict[str, float] = {}
             for concept in frontier:
                 sent = reached[concept.key] * SPREAD * (1 - DECAY) ** done

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -32,7 +31,10 @@ _OPPOSITES = (
     "pass fail, read write, login logout, left right, sync async, public private, < >, <= >="
 )
 _NEGATING_PREFIXES = ("un", "dis", "de", "non", "non-", "in", "im", "no-")
-_FILLER = re.compile(r"an?|the|please|just|then|always|do|should|must|use|using|with|via|by|its?")
+_FILLERS = frozenset(
+    {"a", "an", "the", "please", "just", "then", "always", "do", "should", "must"}
+    | {"use", "using", "with", "via", "by", "it", "its"}
+)
 
 
 @lru_cache(2**14)
@@ -47,26 +49,23 @@ _OPPOSED = {
 }
 
 
-class Reading(NamedTuple):
-    negations: int
-    numbers: list[str]
-    words: dict[str, str]
-    """Each stem in order of first use, with a word that has it."""
-    gist: list[str]
-    """The stems, without negations and numbers."""
+class Reading:
+    def __init__(self, text: str) -> None:
+        text = text.casefold()
+        self._affirmed, negations = _NEGATION.subn(" ", text)
+        self.negations_and_numbers = negations, _NUMBER.findall(text)
+        self.words = {_stem(word): word for word in _words(text)}
+        """Each stem in order of first use, with a word that has it."""
 
-
-def read(text: str) -> Reading:
-    text = text.casefold()
-    plain, negations = _NEGATION.subn(" ", text)
-    words = _words(text)
-    gist = [_stem(word) for word in _words(_NUMBER.sub(" ", plain))]
-    return Reading(negations, _NUMBER.findall(text), {_stem(word): word for word in words}, gist)
+    @cached_property
+    def gist(self) -> list[str]:
+        """The stems, without negations and numbers. Only strategies are asked for it."""
+        return [_stem(word) for word in _words(_NUMBER.sub(" ", self._affirmed))]
 
 
 def _words(text: str) -> list[str]:
     stripped = (word.strip(".,;:!?\"'`()") for word in text.split())
-    return [word for word in stripped if word and not _FILLER.fullmatch(word)]
+    return [word for word in stripped if word and word not in _FILLERS]
 
 
 def _opposite_words(one: Reading, other: Reading) -> set[str]:
@@ -87,13 +86,14 @@ class Wording:
     """Remembers what it has read and embedded, for the length of one cycle."""
 
     def __init__(self, embed: Callable[[str], Vectors]) -> None:
-        self._read = cache(read)
+        self._read = cache(Reading)
         self._embed = cache(embed)
 
     def at_odds(self, one: str, other: str) -> bool:
         """Whether a negation, a number or a pair of opposites sets two texts apart."""
         ours, theirs = self._read(one), self._read(other)
-        return ours[:2] != theirs[:2] or bool(_opposite_words(ours, theirs))
+        differ = ours.negations_and_numbers != theirs.negations_and_numbers
+        return differ or bool(_opposite_words(ours, theirs))
 
     def contradict(self, one: str, other: str) -> bool:
         """Whether two texts are at odds, and otherwise the same."""

@@ -38,6 +38,8 @@ def command(console: Console, seed: int, if_due: bool, watch: bool, **schedule: 
         if any(context.get_parameter_source(name) is _TYPED for name in context.params):
             raise click.UsageError(f"put the options after `{context.invoked_subcommand}`")
         return
+    if seed and (watch or if_due):
+        raise click.UsageError("--seed is for a single cycle; scheduled ones always use 0")
     dreams = console.open().dreams
     if watch:
         dreams.start(**schedule, on_cycle=lambda cycle: _show_cycle(console, cycle))
