@@ -178,6 +178,17 @@ def test_the_words_of_a_strategy_find_it_through_every_change(mem, tmp_path, wor
     assert b"journal" not in (tmp_path / "other.db").read_bytes()
 
 
+def test_deleting_erases_the_vector_that_a_query_made(engine, path, words):
+    vector = words(["parse dates\nuse ISO"]).tobytes()
+    with hardwon.open(path, words) as mem:
+        pattern = mem.bank.add("parse dates", "use ISO")
+        mem.query("ISO")
+    assert vector in path.read_bytes()
+    with hardwon.open(path, words) as mem:
+        mem.bank.delete(pattern.id)
+    assert vector not in path.read_bytes()
+
+
 def test_doctor_mends_an_index_that_lost_a_pattern(mem):
     id = mem.bank.add("parse dates", "use ISO").id
     assert not mem.bank._audit(fix=False)

@@ -118,9 +118,18 @@ def test_a_discovery_that_is_published_twice_is_one_pattern(mem, monkeypatch):
     q = mem.qlearner("a")
     q.update_many(["slow build"] * 10, ["cache"] * 10, [1] * 10)
     # As another process sees it, which looked just before this one published.
-    monkeypatch.setattr(q._discoverer, "waiting", lambda: [('"slow build"', '"cache"')])
+    monkeypatch.setattr(q._store, "waiting", lambda: [('"slow build"', '"cache"')])
     [found] = q.discover()
     assert [pattern.id for pattern in mem.bank.list()] == [found.pattern_id]
+
+
+def test_the_discoveries_of_one_commit_are_looked_for_once(mem, monkeypatch):
+    q, looks = mem.qlearner("a"), []
+    waiting = q._store.waiting
+    monkeypatch.setattr(q._store, "waiting", lambda: looks.append(1) or waiting())
+    states = [f"slow build {n}" for n in range(20)]
+    q.update_many(states * 10, ["cache"] * 200, [1] * 200)
+    assert ({pattern.task for pattern in mem.bank.list()}, len(looks)) == (set(states), 1)
 
 
 def test_a_discovery_waits_for_a_working_model(path, words):

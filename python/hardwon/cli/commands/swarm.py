@@ -32,7 +32,7 @@ def command() -> None:
 @click.option(
     "--until-done",
     is_flag=True,
-    help="Stop once no task is left that a worker can take. Exits with 1 if any failed or was left.",
+    help="Stop once no worker has a task to take. Exits with 1 if any failed or was left.",
 )
 @with_console
 def run(console: Console, config: str, dry_run: bool, until_done: bool) -> None:
