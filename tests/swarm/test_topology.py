@@ -43,7 +43,7 @@ def test_two_disconnected_cliques_are_critical_though_every_agent_has_many_links
 @pytest.mark.parametrize(
     ("links", "condition"),
     [
-        ("", "healthy"),
+        ("", "stopped"),
         ("a", "healthy"),
         ("ab", "healthy"),
         ("ab bc ca", "healthy"),
