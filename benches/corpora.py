@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from hardwon.engine import onnx_runtime
+
 CACHE = Path(os.environ.get("HARDWON_BENCH_CACHE") or Path.home() / ".cache" / "hardwon-bench")
 MODEL = "Xenova/all-MiniLM-L6-v2"
 FEED_FORWARD = "/encoder/layer.5/intermediate/intermediate_act_fn/Mul_1_output_0"
@@ -72,13 +74,13 @@ def fashion_images(part: str) -> NDArray[np.float32]:
 def embed(texts: list[str], layers: list[str]) -> list[NDArray[np.float32]]:
     """The mean over each text's tokens of each named layer of MiniLM's int8 file."""
     import onnx
-    import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
     model = onnx.load(hf_hub_download(MODEL, "onnx/model_quantized.onnx"))
     if FEED_FORWARD in layers:
         model.graph.output.add().name = FEED_FORWARD
+    onnxruntime = onnx_runtime.load()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)

@@ -183,3 +183,19 @@ index.add(np.arange(200, dtype=np.uint64), np.random.rand(200, 4).astype(np.floa
 print("usearch" in sys.modules)
 """
     assert python(source).strip() == "True"
+
+
+def test_a_graph_does_not_start_onnxruntime_with_its_reports_on(graph, python):
+    source = """
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+
+def show_setting(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+
+sys.addaudithook(show_setting)
+from hardwon.engine.usearch_graph import Graph
+Graph(4, "l2sq", 0, 0)
+"""
+    assert set(python(source).split()) == {"1"}

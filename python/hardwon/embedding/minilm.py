@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hardwon.engine import onnx_runtime
 from hardwon.errors import EmbedderError
 
 if TYPE_CHECKING:
@@ -78,10 +79,7 @@ class MiniLM:
         # A session's threads do not survive a fork, so each process has its own.
         key = (os.getpid(), self._folder)
         if key not in _sessions:
-            # Unless told before it loads, onnxruntime reports its use to Microsoft.
-            os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-            _check_import_order()
-            _sessions[key] = self._load(_MODEL_FILE, _start_session)
+            _sessions[key] = self._load(_MODEL_FILE, partial(_start_session, onnx_runtime.load()))
         return _sessions[key]
 
     def _load(self, name: str, read: Any) -> Any:
@@ -100,9 +98,11 @@ class MiniLM:
         if self._folder:
             flat = Path(self._folder, Path(name).name)
             return str(flat if flat.exists() else Path(self._folder, name))
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        # With a commit for its revision, a file that is cached needs no network.
+        # `hf_hub_download` calls the hub for its usage reports, even when the file is cached.
+        if isinstance(cached := try_to_load_from_cache(REPOSITORY, name, revision=REVISION), str):
+            return cached
         return hf_hub_download(REPOSITORY, name, revision=REVISION)
 
 
@@ -124,22 +124,7 @@ def _read_tokenizer(file: str) -> Any:
     return tokenizer.encode
 
 
-def _check_import_order() -> None:
-    """Some versions of usearch make a later `import onnxruntime` crash the interpreter."""
-    if "usearch" in sys.modules and "onnxruntime" not in sys.modules:
-        import subprocess
-
-        trial = [sys.executable, "-c", "import usearch, onnxruntime"]
-        if subprocess.run(trial, capture_output=True).returncode:
-            raise EmbedderError(
-                "importing onnxruntime after usearch crashes Python; "
-                "put `import onnxruntime` before `import usearch` in your program"
-            )
-
-
-def _start_session(file: str) -> Any:
-    import onnxruntime
-
+def _start_session(onnxruntime: Any, file: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     # Left to itself it pins a thread to every core, even those that this process may not use.

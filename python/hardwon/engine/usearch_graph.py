@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from hardwon.engine import onnx_runtime
 from hardwon.engine.contract import Metric, Progress, Vectors
 from hardwon.engine.exact import Slots
 
@@ -40,9 +41,8 @@ def available() -> bool:
 
 
 def _usearch() -> Any:
-    # Importing onnxruntime after usearch crashes the interpreter; this order is safe.
     if "usearch" not in sys.modules:
-        importlib.import_module("onnxruntime")
+        onnx_runtime.load()
     importlib.import_module("usearch.index")
     return sys.modules["usearch"]
 
