@@ -1,11 +1,12 @@
 """The same programs run on usearch's Index and on ours, and give the same results."""
 
 import numpy as np
-import onnxruntime  # noqa: F401  Imported after usearch, it would crash the interpreter.
 import pytest
 
 import hardwon
+from hardwon.engine import onnx_runtime
 
+onnx_runtime.load()  # After usearch, it would crash the interpreter.
 usearch = pytest.importorskip("usearch.index")
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # usearch's own
 
@@ -40,6 +41,7 @@ def editing(Index, vectors, folder):
     yield index.add(None, vectors[:5]), index.add(42, vectors[5]), index.connectivity
     yield 42 in index, 43 in index, index.contains([1, 9]), index.count(1), index.count([1, 9])
     yield index[42], index.get(9), index.get([1, 9]), index.get(1, "f16").dtype
+    yield index.get(1, "i8"), index.get(1, "u8")
     yield index.remove(1), index.remove(1), index.remove([2, 3, 9])
     yield index.rename(42, 7), index.rename([0, 99], [20, 21]), index[7]
     del index[4]

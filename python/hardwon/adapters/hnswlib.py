@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -13,9 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import hardwon.index
-from hardwon.engine.contract import Keys, Vectors
+from hardwon.adapters.hnswlib_arguments import (
+    HnswlibError,
+    as_labels,
+    as_rows,
+    as_runtime_errors,
+    as_size,
+)
+from hardwon.engine.contract import Keys
 from hardwon.engine.locks import IndexLock
-from hardwon.errors import Error, InputError, InputTypeError, VectorError
+from hardwon.errors import InputError, InputTypeError, VectorError
 from hardwon.index.arguments import MAX_CONNECTIVITY, MAX_EXPANSION, MAX_THREADS, check_integer
 from hardwon.index.file import PathLike
 
@@ -23,14 +29,6 @@ __all__ = ["BFIndex", "HnswlibError", "Index"]
 
 _METRIC_OF = {"l2": "l2sq", "ip": "ip", "cosine": "cos"}
 _DEFAULT_M, _DEFAULT_EF_CONSTRUCTION, _DEFAULT_EF = 16, 200, 10
-
-
-class HnswlibError(Error, RuntimeError):
-    """What hnswlib reports as a RuntimeError."""
-
-
-class LabelOverflowError(InputError, OverflowError):
-    """A label does not fit 64 unsigned bits."""
 
 
 @dataclass
@@ -52,7 +50,7 @@ class _Common:
             raise InputTypeError(f"space must be a string, not {space!r}")
         if space not in _METRIC_OF:
             raise HnswlibError("Space name must be one of l2, ip, or cosine.")
-        self._space, self._dim = space, _size("dim", dim)
+        self._space, self._dim = space, as_size("dim", dim)
         self._lock = IndexLock()
         self._index: hardwon.index.Index | None = None
         self._ledger = _Ledger()
@@ -79,7 +77,7 @@ class _Common:
         num_threads: int = -1,
         filter: Callable[[int], bool] | None = None,
     ) -> tuple[Keys, NDArray[np.float32]]:
-        index, k, queries = self._ready(), _size("k", k), _rows(data)
+        index, k, queries = self._ready(), as_size("k", k), as_rows(data)
         if filter is not None and not callable(filter):
             raise InputTypeError(f"filter must be a function of a label, not {filter!r}")
         shape, threads = (len(queries), k), self._threads(num_threads)
@@ -97,7 +95,7 @@ class _Common:
         return found.keys.reshape(shape), found.distances.reshape(shape)
 
     def save_index(self, path_to_index: PathLike) -> None:
-        with self._lock.reading(), _as_runtime_errors():
+        with self._lock.reading(), as_runtime_errors():
             self._with_ledger().save(path_to_index)
 
     def _with_ledger(self) -> hardwon.index.Index:
@@ -130,8 +128,8 @@ class _Common:
         self._ledger = ledger
 
     def _load(self, source: PathLike | bytes, max_elements: int) -> None:
-        max_elements, index = _size("max_elements", max_elements), hardwon.index.Index()
-        with _as_runtime_errors():
+        max_elements, index = as_size("max_elements", max_elements), hardwon.index.Index()
+        with as_runtime_errors():
             index.load(source)
             ledger = _Ledger(len(index), _DEFAULT_M, _DEFAULT_EF_CONSTRUCTION)
             if index.attachment:
@@ -145,12 +143,12 @@ class _Common:
             self._next_label = self.get_current_count()
 
     def _add(self, data: ArrayLike, ids: Any, threads: int, replace_deleted: bool) -> None:
-        index, vectors = self._ready(), _rows(data)
+        index, vectors = self._ready(), as_rows(data)
         if replace_deleted and not self._allow_replace_deleted:
             raise HnswlibError("Replacement of deleted elements is disabled in constructor")
         with self._lock.writing():
             deleted, count = self._ledger.deleted, len(vectors)
-            given = _labels(np.arange(count) + self._next_label if ids is None else ids)
+            given = as_labels(np.arange(count) + self._next_label if ids is None else ids)
             if given.ndim > 1 or given.size != count:
                 raise HnswlibError(f"Got labels of shape {given.shape} for {count} vectors")
             # Of the rows that share a label, the last one stays.
@@ -165,7 +163,7 @@ class _Common:
             reused = min(new, len(deleted) - len(revived)) if replace_deleted else 0
             if self.get_current_count() + new - reused > self._ledger.max_elements:
                 raise HnswlibError("The number of elements exceeds the specified limit")
-            with _as_runtime_errors():
+            with as_runtime_errors():
                 index.add(labels, vectors, threads=threads)
             for label in revived:
                 del deleted[label]
@@ -196,7 +194,7 @@ class Index(_Common):
         elif isinstance(first, dict):
             self.__setstate__((first,))
         else:
-            super().__init__(first, _size("dim", dim))
+            super().__init__(first, as_size("dim", dim))
 
     space = property(lambda self: self._space)
     dim = property(lambda self: self._dim)
@@ -206,7 +204,7 @@ class Index(_Common):
     element_count = property(_Common.get_current_count)
 
     def set_ef(self, ef: int) -> None:
-        self._ef = min(_size("ef", ef), MAX_EXPANSION)
+        self._ef = min(as_size("ef", ef), MAX_EXPANSION)
         if self._index is not None:
             self._index.expansion_search = self._ef
 
@@ -220,8 +218,8 @@ class Index(_Common):
         random_seed: int = 100,
         allow_replace_deleted: bool = False,
     ) -> None:
-        effort = max(_size("ef_construction", ef_construction), _size("M", M))
-        self._init(_Ledger(_size("max_elements", max_elements), int(M), effort))
+        effort = max(as_size("ef_construction", ef_construction), as_size("M", M))
+        self._init(_Ledger(as_size("max_elements", max_elements), int(M), effort))
         self._allow_replace_deleted = allow_replace_deleted
 
     def load_index(
@@ -243,7 +241,7 @@ class Index(_Common):
         """Under cosine the vectors come back normalised, as in hnswlib."""
         if return_type not in ("numpy", "list"):
             raise InputError('return_type should be "numpy" or "list"')
-        labels = _labels([] if ids is None else ids)
+        labels = as_labels([] if ids is None else ids)
         if labels.ndim == 0:
             raise InputError("get_items accepts a list of indices and returns a list of vectors")
         rows = self._ready().get(labels.reshape(-1))
@@ -259,7 +257,7 @@ class Index(_Common):
             return [*self._ready(), *self._ledger.deleted]
 
     def mark_deleted(self, label: int) -> None:
-        index, label = self._ready(), _size("label", label)
+        index, label = self._ready(), as_size("label", label)
         with self._lock.writing():
             if label in self._ledger.deleted:
                 raise HnswlibError("The requested to delete element is already deleted")
@@ -269,7 +267,7 @@ class Index(_Common):
             self._ledger.deleted[label] = vector.astype("<f4").tobytes()
 
     def unmark_deleted(self, label: int) -> None:
-        index, label = self._ready(), _size("label", label)
+        index, label = self._ready(), as_size("label", label)
         with self._lock.writing():
             if label in index:
                 raise HnswlibError("The requested to undelete element is not deleted")
@@ -281,7 +279,7 @@ class Index(_Common):
     def resize_index(self, new_size: int) -> None:
         self._ready()
         with self._lock.writing():
-            if _size("new_size", new_size) < self.get_current_count():
+            if as_size("new_size", new_size) < self.get_current_count():
                 raise HnswlibError(
                     "Cannot resize, max element is less than the current number of elements"
                 )
@@ -322,7 +320,7 @@ class BFIndex(_Common):
     _exact = True
 
     def init_index(self, max_elements: int) -> None:
-        self._init(_Ledger(_size("max_elements", max_elements)))
+        self._init(_Ledger(as_size("max_elements", max_elements)))
 
     def load_index(self, path_to_index: PathLike, max_elements: int = 0) -> None:
         self._load(path_to_index, max_elements)
@@ -331,42 +329,4 @@ class BFIndex(_Common):
         self._add(data, ids, self._threads(-1), replace_deleted=False)
 
     def delete_vector(self, label: int) -> None:
-        self._ready().remove(_size("label", label))
-
-
-def _size(name: str, value: Any) -> int:
-    """pybind11 raises TypeError for whatever does not fit a size_t."""
-    try:
-        return check_integer(name, value, 2**64 - 1)
-    except InputError as error:
-        raise InputTypeError(str(error)) from None
-
-
-def _converted(values: Any, dtype: type[np.generic]) -> NDArray[Any]:
-    try:
-        return np.asarray(values, dtype)
-    except OverflowError as error:
-        raise LabelOverflowError(str(error)) from None
-    except (TypeError, ValueError) as error:
-        raise (InputTypeError if isinstance(error, TypeError) else InputError)(str(error)) from None
-
-
-def _labels(ids: Any) -> Keys:
-    return _converted(ids, np.uint64)
-
-
-def _rows(data: ArrayLike) -> Vectors:
-    array = _converted(data, np.float32)
-    if array.ndim not in (1, 2):
-        raise HnswlibError(f"Data must be a 1D or 2D array, not one of shape {array.shape}")
-    return array[None] if array.ndim == 1 else array
-
-
-@contextmanager
-def _as_runtime_errors() -> Iterator[None]:
-    try:
-        yield
-    except InputTypeError:
-        raise
-    except (Error, msgspec.DecodeError) as error:
-        raise HnswlibError(str(error)) from error
+        self._ready().remove(as_size("label", label))

@@ -36,7 +36,7 @@ class HardwonSession(Adapter, SessionABC):
         self._reading = Pace()
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The newest `limit` items, oldest first. To the SDK, a negative limit means none."""
+        """The newest `limit` items, oldest first. A negative limit gives no items."""
         limit = resolve_session_limit(limit, self.session_settings)
         latest = partial(self._log.latest, limit and max(limit, 0))
         return await offload(self.memory, latest, pace=self._reading)

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hardwon.engine.checks import check_metric
-from hardwon.engine.contract import Keys, Metric, Progress
+from hardwon.engine.contract import Keys, Metric, Progress, Vectors
 from hardwon.errors import Error, InputError, InputTypeError
 
 KeysLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
@@ -92,6 +93,17 @@ def dtype_named(dtype: object) -> np.dtype[Any]:
     if name not in (*_DTYPE_ALIASES, *_DTYPE_ALIASES.values()):
         raise InputError(f"dtype must be a float or 8-bit integer type such as 'f32', not {name!r}")
     return np.dtype(_DTYPE_ALIASES.get(name, name))
+
+
+def in_dtype(vectors: Vectors, dtype: object) -> NDArray[Any]:
+    """As 8-bit integers, a vector that is not one already is scaled to fit, as in usearch."""
+    wanted = dtype_named(dtype)
+    if wanted.kind != "f":
+        low, high = np.iinfo(wanted).min, np.iinfo(wanted).max
+        unfit = (vectors != vectors.round().clip(low, high)).any(axis=1)
+        rows, vectors = vectors[unfit].astype(np.float64), vectors.copy()
+        vectors[unfit] = (high * rows / np.linalg.norm(rows, axis=1, keepdims=True)).clip(low, high)
+    return vectors.astype(wanted, copy=False)
 
 
 @contextmanager

@@ -68,8 +68,7 @@ class IndexBase:
     @property
     def hardware_acceleration(self) -> str:
         """The native engine's instruction set, or "numpy"."""
-        engine: Any = backend(self._contents.engine_name)
-        return str(engine.kernel())
+        return backend(self._contents.engine_name).kernel()
 
     @property
     def serialized_length(self) -> int:

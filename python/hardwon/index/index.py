@@ -29,6 +29,7 @@ from hardwon.index.arguments import (
     check_keys,
     check_no_more,
     dtype_named,
+    in_dtype,
     is_one,
     metric_named,
     reporting,
@@ -208,7 +209,7 @@ class Index(IndexBase):
         checked = check_keys(keys)
         with self._lock.reading():
             counts = self.count(checked).tolist()
-            rows = self._contents.vectors_of(checked).astype(dtype_named(dtype), copy=False)
+            rows = in_dtype(self._contents.vectors_of(checked), dtype)
         found, start, multi = [], 0, self.multi
         for count in counts:
             found.append((rows[start : start + count] if multi else rows[start]) if count else None)
