@@ -7,7 +7,9 @@ import sys
 from mcp import Client, StdioServerParameters
 
 SERVER = StdioServerParameters(
-    command=sys.executable, args=["-m", "hardwon", "mcp", "--db", "mcp.db"], env=dict(os.environ)
+    command=sys.executable,
+    args=["-P", "-m", "hardwon", "mcp", "--db", "mcp.db"],
+    env=dict(os.environ),
 )
 
 

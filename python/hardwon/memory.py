@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hardwon.db import Database
@@ -70,7 +71,10 @@ def open(
     given = None if embedder is None else check_embedder(embedder)
     if not create and path != ":memory:" and not os.path.exists(path):
         raise MissingFileError(f"there is no store at {path}")
+    is_new_folder = path == DEFAULT_PATH and not os.path.exists(os.path.dirname(path))
     db = Database(path, check_number(timeout, "timeout", 0))
+    if is_new_folder:
+        _keep_out_of_git(os.path.dirname(path))
     context = Context(
         db, clock, random.Random(seed), lambda: load_embedder() if given is None else given
     )
@@ -81,6 +85,14 @@ def open(
             context.embeddings.check()
             on_failure.pop_all()
     return Memory(context)
+
+
+def _keep_out_of_git(folder: str) -> None:
+    """The default store lies inside a project, where `git add -A` would publish it."""
+    from hardwon.db.files import explained
+
+    with explained(f"write in {folder}"):
+        Path(folder, ".gitignore").write_text("*\n", "utf-8")
 
 
 class Memory:

@@ -48,6 +48,8 @@ def test_records(cli, engine):
         (["search", "pints", "x"], "no collection 'pints'; this store has points"),
         (["search", "points", "--vector", "[1, 2, 3]"], "dimension 2, not 3"),
         (["search", "points", "x", "--where", "{n: 1}"], "not JSON"),
+        (["--db", "other.db", "status"], "put --db after the command"),
+        (["swarm", "submit", "some words"], """'"a text"'"""),
         (["serach", "points"], "Did you mean 'search'"),
         (["search", "points"], "give a TEXT"),
         (["kv", "set", "a", "--typo"], "No such option"),
@@ -79,6 +81,15 @@ def test_a_piped_value_is_exact(cli):
 def test_a_private_key_is_not_searched(cli):
     cli("kv", "set", "diet", "no peanuts", "--private")
     assert parsed(cli("query", "no peanuts", "--json")) == []
+
+
+def test_a_private_collection_is_searched_only_by_name(cli):
+    cli("collection", "put", "diary", "a", "the parcel is late")
+    assert cli("collection", "private", "diary").exit_code == 0
+    assert "late" not in cli("query", "parcel").output
+    assert "late" in cli("query", "parcel", "--source", "collection:diary").output
+    cli("collection", "private", "diary", "--off")
+    assert "late" in cli("query", "parcel").output
 
 
 def test_texts_are_not_expanded_on_windows(cli, path, monkeypatch):

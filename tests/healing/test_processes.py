@@ -190,7 +190,8 @@ def test_the_example(cli, monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     task = cli("swarm", "submit", '"three small words"').output.strip()
     example = Path(__file__).parents[2] / "examples" / "swarm" / "swarm.toml"
-    assert cli("swarm", "run", example, "--until-done").exit_code == 0
+    done = cli("swarm", "run", example, "--until-done")
+    assert (done.exit_code, "Tasks done: " in done.stdout) == (0, True)
     assert json.loads(cli("swarm", "tasks", task, "--json").output)["result"] == 3
 
 

@@ -40,7 +40,9 @@ async def test_the_printed_config_works_and_another_model_is_refused(
     monkeypatch.chdir(path.parent)
     printed = cli("mcp", "--print-config", "--db", path.name).stdout
     config = json.loads(printed)["mcpServers"]["hardwon"]
-    async with Client(StdioServerParameters(**config, cwd=path.anchor)) as client:
+    (project := path.parent / "project").mkdir()
+    (project / "mcp.py").write_text("raise SystemExit('not the SDK')")
+    async with Client(StdioServerParameters(**config, cwd=project)) as client:
         for tool, arguments in (
             ("recall", {"task": "deploy"}),
             ("query", {"text": "deploy"}),
@@ -127,3 +129,12 @@ def test_the_printed_config_names_folders_in_full(cli, monkeypatch, tmp_path):
     settings = json.loads(cli("mcp", "--print-config").stdout)["mcpServers"]["hardwon"]["env"]
     assert settings["PYTHONPATH"].split(os.pathsep) == [str(tmp_path), str(tmp_path / "lib")]
     assert settings["HARDWON_MODEL_DIR"] == str(tmp_path / "model")
+
+
+def test_the_printed_config_finds_an_embedder_of_this_folder(cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("HARDWON_EMBEDDER", "my_models:embedder")
+    (tmp_path / "my_models.py").touch()
+    settings = json.loads(cli("mcp", "--print-config").stdout)["mcpServers"]["hardwon"]["env"]
+    assert settings["PYTHONPATH"] == str(tmp_path)

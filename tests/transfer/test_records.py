@@ -300,3 +300,8 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(engine, python, pat
     assert python(CAPPED, path, endless_line, boastful).split() == [
         *("LimitError", "InputError", *["LimitError"] * 5, "VectorError", "1", "0")
     ]
+
+
+def test_a_gzipped_file_under_a_plain_name_is_not_blamed_on_its_encoding(mem, write):
+    with pytest.raises(ValueError, match=r"add \.gz to its name"):
+        mem.import_file(write("notes.csv", gzip.compress(CSV.encode())))

@@ -24,6 +24,11 @@ class _Main(click.Group):
         # On Windows click would rewrite texts that hold *, ~ or %NAME%, even quoted ones.
         return super().main(*args, windows_expand_args=False, **options)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and (option := args[0].partition("=")[0]) in ("--db", "--json"):
+            ctx.fail(f"put {option} after the command, as in `hardwon status --db FILE --json`")
+        return super().parse_args(ctx, args)
+
 
 @click.group(
     "hardwon",

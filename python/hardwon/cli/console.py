@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -30,7 +33,14 @@ class Console:
 
     def open(self, *, create: bool = False) -> Memory:
         """Only commands that write pass `create`, so a mistyped path is an error for the rest."""
+        self.find_embedder()
         return self._cleanup.enter_context(hardwon.open(self.db, create=create))
+
+    def find_embedder(self, reference: str | None = None) -> None:
+        """Let an embedder's module be in the current folder, as it may be for a script."""
+        if folder := embedder_folder(reference):
+            sys.path.append(folder)
+            self._cleanup.callback(sys.path.remove, folder)
 
     def show(self, result: object, text: str) -> None:
         """Print `result` (JSON values, structs, dataclasses) with `--json`, else `text`."""
@@ -52,6 +62,12 @@ class Console:
             bar.update(done - bar.n)
 
         return advance
+
+
+def embedder_folder(reference: str | None = None) -> str | None:
+    """The current folder, if it holds the module of `reference` or of $HARDWON_EMBEDDER."""
+    module = re.split("[.:]", reference or os.environ.get("HARDWON_EMBEDDER", ""))[0]
+    return os.getcwd() if module and PathFinder.find_spec(module, [os.getcwd()]) else None
 
 
 def with_console(function: Callable[..., None]) -> Callable[..., None]:
@@ -84,7 +100,8 @@ class _Json(click.ParamType):  # type: ignore[type-arg]
         try:
             return json.loads(value) if isinstance(value, str) else value
         except (ValueError, RecursionError) as error:
-            self.fail(f"not JSON: {error}", param, ctx)
+            examples = """'{"user": "a"}' or '"a text"'"""
+            self.fail(f"not JSON: {error}. Write it like {examples}", param, ctx)
 
 
 JSON = _Json()
@@ -99,6 +116,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str = 
     lines.insert(0, list(header))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def file_size(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
 
 
 def _cell(value: object) -> str:

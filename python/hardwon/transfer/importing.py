@@ -27,6 +27,7 @@ from hardwon.values import from_json
 PartsOf: TypeAlias = Callable[[Context], Mapping[str, Part]]
 
 _NPY_MAGIC = b"\x93NUMPY"
+_GZIP_MAGIC = b"\x1f\x8b"
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
@@ -102,6 +103,8 @@ class _Import:
             with _unpacked(source.path) as plain:
                 self._options = msgspec.structs.replace(self._options, vectors=str(plain))
                 return self._records(".npy", None)
+        if head.startswith(_GZIP_MAGIC):
+            raise FormatError(f"{source.path} is compressed with gzip; add .gz to its name")
         if head.startswith(_ZIP_MAGIC):
             raise FormatError(f"{source.path} is a workbook or an archive; save it as CSV or .npy")
         first = next((line.strip() for _, line in source.filled_lines()), "")

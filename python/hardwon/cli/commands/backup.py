@@ -1,6 +1,6 @@
 import click
 
-from hardwon.cli.console import Console, with_console
+from hardwon.cli.console import Console, file_size, with_console
 
 
 @click.command("backup")
@@ -13,4 +13,4 @@ def command(console: Console, file: str, overwrite: bool) -> None:
     It is compressed if its name ends in .gz.
     """
     size = console.open().backup(file, overwrite=overwrite, progress=console.progress("Copying"))
-    console.show({"path": file, "bytes": size}, f"Wrote {size / 1e6:.1f} MB to {file}.")
+    console.show({"path": file, "bytes": size}, f"Wrote {file_size(size)} to {file}.")

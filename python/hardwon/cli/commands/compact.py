@@ -1,6 +1,6 @@
 import click
 
-from hardwon.cli.console import Console, with_console
+from hardwon.cli.console import Console, file_size, with_console
 
 
 @click.command("compact")
@@ -8,4 +8,4 @@ from hardwon.cli.console import Console, with_console
 def command(console: Console) -> None:
     """Trim logs, erase what has expired, tune the indexes and shrink the file."""
     done = console.open().compact(progress=console.progress("Compacting"))
-    console.show(done, f"From {done.bytes_before / 1e6:.1f} MB to {done.bytes_after / 1e6:.1f} MB.")
+    console.show(done, f"From {file_size(done.bytes_before)} to {file_size(done.bytes_after)}.")

@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from hardwon.adapters.extras import needs_extra
-from hardwon.cli.console import Console, with_console
+from hardwon.cli.console import Console, embedder_folder, with_console
 
 # Clients start a server with a bare environment, so these go into the configuration.
 _SETTINGS = ("HARDWON_EMBEDDER", "HARDWON_ENGINE")
@@ -74,12 +74,15 @@ def _stdio_client(db: str | None) -> dict[str, Any]:
 
     path = store_path(db)
     path = path if path == ":memory:" else os.path.abspath(path)
-    client = {"command": sys.executable, "args": ["-m", "hardwon", "mcp", "--db", path]}
+    # Without -P, an mcp.py or a random.py in the client's folder would be imported instead.
+    client = {"command": sys.executable, "args": ["-P", "-m", "hardwon", "mcp", "--db", path]}
     settings = {name: os.environ[name] for name in _SETTINGS if name in os.environ}
     # They also start it in a folder of their own.
     for name in filter(os.environ.get, _FOLDER_SETTINGS):
         folders = map(os.path.expanduser, os.environ[name].split(os.pathsep))
         settings[name] = os.pathsep.join(map(os.path.abspath, folders))
+    if folder := embedder_folder():
+        settings["PYTHONPATH"] = os.pathsep.join(filter(None, [settings.get("PYTHONPATH"), folder]))
     return {**client, "env": settings} if settings else client
 
 

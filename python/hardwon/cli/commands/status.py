@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from hardwon.cli.console import Console, with_console
+from hardwon.cli.console import Console, file_size, with_console
 
 
 @click.command("status")
@@ -29,7 +29,7 @@ def _installation(status: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _store(status: dict[str, Any]) -> list[tuple[str, str]]:
-    sizes = ", ".join(f"{name} {size / 1e6:.1f} MB" for name, size in status["bytes"].items())
+    sizes = ", ".join(f"{name} {file_size(size)}" for name, size in status["bytes"].items())
     lines = [
         ("store", status["path"] + (" (read-only)" if status["read_only"] else "")),
         ("size", sizes),

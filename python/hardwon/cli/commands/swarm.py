@@ -50,6 +50,8 @@ def run(console: Console, config: str, dry_run: bool, until_done: bool) -> None:
     failed, left = max(0, after["failed"] - before["failed"]), after["queued"] + after["leased"]
     if until_done and (failed or left):
         raise click.ClickException(f"{failed} tasks failed, {left} left: see `hardwon swarm tasks`")
+    if until_done and not console.as_json:
+        click.echo(f"Tasks done: {max(0, after['done'] - before['done'])}.")
 
 
 @command.command()
