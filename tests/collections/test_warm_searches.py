@@ -1,12 +1,23 @@
 """A collection that is searched often answers from memory, and still sees every write."""
 
+import os
+import shutil
+
 import numpy as np
 import pytest
 
 import hardwon
 from hardwon.collections import Neighbourhood, row_cache
+from hardwon.collections.keeper import Keeper
 from hardwon.collections.tables import Tables
-from tests.durability.rig import names, random_vectors
+from tests.durability.rig import (
+    elsewhere,
+    names,
+    needs_fork,
+    needs_linux,
+    obey_file_modes,
+    random_vectors,
+)
 
 VECTORS = random_vectors(200)
 
@@ -95,3 +106,65 @@ def test_a_neighbourhood_keeps_to_its_own_records(mem):
     assert [*some.vectors(["2", "3", "1", "4"])] == ["2", "1"]
     assert np.array_equal(some.vectors(["2"])["2"], VECTORS[2])
     assert some.near([VECTORS[1], VECTORS[4]], 3, 0.99) == [[("1", pytest.approx(1))], []]
+
+
+def test_a_word_that_is_no_longer_common_is_searched_again(mem):
+    notes, count = mem.collection("notes"), 5000
+    texts = ["quota"] * 400 + ["disk"] * 20 + ["other"] * (count - 420)
+    notes.put(names(count), texts, random_vectors(count))
+    assert notes.search("disk quota")[0].text == "disk"
+    notes.delete(names(399))
+    assert notes.search("disk quota")[0].text == "quota"
+
+
+def _build(path, seed):
+    with hardwon.open(path) as mem:
+        vectors = random_vectors(200, seed=seed)
+        mem.collection("points").put(names(200), names(200, f"build {seed}, "), vectors)
+    path.chmod(0o400)
+
+
+@needs_linux
+@pytest.mark.parametrize("replace", [os.replace, shutil.copyfile])
+def test_a_read_only_store_that_is_replaced_is_read_afresh(engine, path, replace):
+    _build(path, 1), _build(newer := path.with_name("newer.db"), 0)
+
+    def serve():
+        obey_file_modes()
+        with hardwon.open(path) as mem:
+            points = mem.collection("points")
+            points.search_many(VECTORS[:40])
+            path.chmod(0o600), replace(newer, path), path.chmod(0o400)
+            return best(points, 7)
+
+    assert elsewhere(serve) == ("7", "build 0, 7", {})
+
+
+@needs_fork
+def test_a_file_that_is_swapped_while_a_fork_has_it_closed_is_read_afresh(mem, path):
+    _build(newer := path.with_name("newer.db"), 0)
+    points = mem.collection("points")
+    points.put(names(200), vectors=random_vectors(200, seed=1))
+    points.search_many(VECTORS[:40])
+    elsewhere(lambda: newer.chmod(0o600) or os.replace(newer, path))
+    assert best(points, 7) == ("7", "build 0, 7", {})
+
+
+@needs_linux
+def test_a_read_only_copy_with_an_outdated_index_closes_quietly(engine, path, monkeypatch):
+    copy, vectors = path.with_name("copy.db"), random_vectors(3000)
+    with hardwon.open(path) as mem, monkeypatch.context() as patch:
+        points = mem.collection("points")
+        points.put(names(2000), vectors=vectors[:2000])
+        points.delete("0")
+        patch.setattr(Keeper, "save", lambda *_, **__: None)
+        points.put(names(3000)[2000:], vectors=vectors[2000:])
+        mem.backup(copy)
+    copy.chmod(0o400)
+
+    def serve():
+        obey_file_modes()
+        with hardwon.open(copy) as mem:
+            return mem.collection("points").search(vectors[7])[0].id
+
+    assert elsewhere(serve) == "7"

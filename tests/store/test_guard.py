@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.durability.rig import needs_linux
+import hardwon
+from hardwon.db.connection import Connection
+from tests.durability.rig import elsewhere, needs_linux
 
 pytestmark = needs_linux
 
@@ -50,3 +52,37 @@ def test_the_last_handle_to_close_removes_the_log(mem, path):
     mem.kv.set("a", 1)
     mem.close()
     assert [file.name for file in path.parent.iterdir()] == [path.name]
+
+
+def test_a_handle_that_closes_while_another_opens_leaves_it_its_locks(python, path, monkeypatch):
+    other = "import sys, hardwon\nwith hardwon.open(sys.argv[1]) as mem: print(mem.kv.get('a'))"
+    closing, step = hardwon.open(path), Connection._use_write_ahead_log
+
+    def overtaken(*arguments):
+        step(*arguments)
+        closing.close()
+        python(other, path)
+
+    monkeypatch.setattr(Connection, "_use_write_ahead_log", overtaken)
+    with hardwon.open(path) as mem:
+        mem.kv.set("a", 1)
+        assert python(other, path).strip() == "1"
+
+
+def test_searches_see_other_processes_after_lost_locks_and_a_new_log(mem, path, python):
+    update = (
+        "import sys, hardwon\nwith hardwon.open(sys.argv[1]) as mem:"
+        " mem.collection('points').update('a', {'turn': sys.argv[2]})"
+    )
+    points = mem.collection("points")
+    points.put("a", vectors=[1, 0])
+    disturbances = {
+        "lost locks": lambda: [file.read_bytes() for file in path.parent.iterdir()],
+        "a fork, which removes the log": lambda: elsewhere(int),
+    }
+    for turn, disturb in disturbances.items():
+        points.search_many([[1, 0]] * 20)
+        disturb()
+        points.search([1, 0])
+        python(update, path, turn)
+        assert points.search([1, 0])[0].metadata == {"turn": turn}

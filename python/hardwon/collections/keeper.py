@@ -34,6 +34,7 @@ class Keeper:
         self._job = f"snapshot of {name}"
         self._replica: Replica | None = None
         self._version: int | None = None
+        self._file = self._db.identity
         self._saving = False
         self._read_since_write = False
 
@@ -130,7 +131,7 @@ class Keeper:
         self._jobs.forget(self._job)
 
     def stage(self, replica: Replica, snapshot: bytes | None, *, wait: bool = True) -> list[bytes]:
-        self.has_written = True
+        self.has_written = not self._db.read_only
         if replica.damaged_snapshot:
             # The damaged chunks have the right names, so they would not be written again.
             with self._db.write(wait=wait):
@@ -143,6 +144,9 @@ class Keeper:
         self._db.on_rollback(self.forget)
         with self._db.read():
             version, spec = self._db.version(), self.tables.spec(self.name)
+            if self._file != self._db.identity:
+                # Another file has the same keys and change numbers for other records.
+                self._replica, self._file = None, self._db.identity
             if spec is None or spec.ndim is None:
                 self._replica, self._version = None, version
                 return

@@ -77,6 +77,8 @@ class Replica:
         """Call inside a read. Gives the number of records that had to be indexed."""
         if abs(spec.texts - self.text_traits.texts) > self.text_traits.texts * 0.1:
             self.text_traits = TextTraits(spec.texts)
+        elif (spec.texts, spec.change) != (self.spec.texts, self.spec.change):
+            self.text_traits.common_phrases.clear()
         self.spec = spec
         if self.change == spec.change and self._verified:
             return 0

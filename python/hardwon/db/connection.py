@@ -57,6 +57,9 @@ class Connection:
             name = f"{Path(path).as_uri()}?immutable=1"
         self.sqlite = apsw.Connection(name, flags=flags, vfs=vfs)
         try:
+            if path != IN_MEMORY and not self.frozen:
+                with opening:
+                    self._guard = guard.join(path)
             self._prepare(path)
         except BaseException:
             self.close()
@@ -66,6 +69,11 @@ class Connection:
     def log_header(self) -> mmap.mmap | None:
         """Bytes that change with every commit of any process, where we can see them."""
         return self._guard.log_header if self._guard else None
+
+    @property
+    def identity(self) -> object:
+        """Differs between two connections if another file may have taken the store's place."""
+        return self.frozen or (self._guard and self._guard.identity)
 
     def thawed(self) -> bool:
         """Whether someone has opened or changed the frozen file since we did."""
@@ -103,10 +111,10 @@ class Connection:
             self._use_write_ahead_log(path)
         if version < format.FORMAT:
             format.bring_up_to_date(sqlite, path)
-        if path != IN_MEMORY and not self.frozen:
+        if self._guard:
             sqlite.pragma("user_version")  # A read opens the shared-memory file.
             with opening:
-                self._guard = guard.hold(sqlite.filename)
+                self._guard.lock(path)
 
     def _use_write_ahead_log(self, path: str) -> None:
         deadline = time.monotonic() + self._timeout

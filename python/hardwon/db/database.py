@@ -31,6 +31,8 @@ class Database:
         self.path = path if path == IN_MEMORY else os.path.realpath(path)
         self.lock = threading.RLock()
         self.closed = False
+        self.identity: object = None
+        """While it stays the same, the store has changed through commits alone."""
         self._timeout = timeout
         self._vfs = vfs
         self._connection: Connection | None = None
@@ -282,6 +284,7 @@ class Database:
         # Without a cursor, each statement on a frozen file comes here to look for a writer.
         self._cursor = None if self._connection.frozen else cursor
         self._log_header, self._seen_header = self._connection.log_header, b""
+        self.identity = self._connection.identity
         self._own_changes += 1
         return cursor
 

@@ -9,7 +9,7 @@ import mmap
 import os
 import struct
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # File suffix, first byte and length of the locks by which SQLite knows that a store is in use.
 _IN_USE_RANGES = (("", 0x40000002, 510), ("-shm", 128, 1))
@@ -20,13 +20,25 @@ _HEADER_BYTES = 96
 
 @dataclass
 class Guard:
-    """One for each store in the process. Callers serialise `hold`, `unlock` and `release`."""
+    """One for each store in the process. Callers serialise `join` and its methods."""
 
     identity: tuple[int, int]
-    descriptors: list[int]
-    log_header: mmap.mmap | None
+    descriptors: list[int] = field(default_factory=list)
+    log_header: mmap.mmap | None = None
     """Kept here because a map holds a descriptor, which must outlive every connection too."""
     holders: int = 0
+
+    def lock(self, path: str) -> None:
+        """Call once a connection has read from the store."""
+        if self.descriptors or sys.platform != "linux":
+            return
+        names = [path + suffix for suffix, _, _ in _IN_USE_RANGES]
+        self.descriptors = [os.open(name, os.O_RDONLY) for name in names if os.path.exists(name)]
+        _lock(self.descriptors, hold=True)
+        # Where it may not write the file, SQLite may keep the log's index in private memory.
+        if len(self.descriptors) == len(names) and os.access(names[-1], os.W_OK):
+            shared = self.descriptors[-1]
+            self.log_header = mmap.mmap(shared, _HEADER_BYTES, access=mmap.ACCESS_READ)
 
     def unlock(self) -> None:
         """Call before a connection closes, so that the last one can remove the log."""
@@ -47,21 +59,13 @@ class Guard:
 _guards: dict[tuple[int, int], Guard] = {}
 
 
-def hold(path: str) -> Guard:
-    """Guard the store at `path`, on which a connection has just read."""
+def join(path: str) -> Guard:
+    """Call before a connection's first read, or one that closes meanwhile would drop its locks."""
     stat = os.stat(path)
     identity = (stat.st_dev, stat.st_ino)
-    if identity not in _guards:
-        names = [path + suffix for suffix, _, _ in _IN_USE_RANGES if sys.platform == "linux"]
-        descriptors = [os.open(name, os.O_RDONLY) for name in names if os.path.exists(name)]
-        _lock(descriptors, hold=True)
-        header = None
-        # Where it may not write the file, SQLite may keep the log's index in private memory.
-        if len(descriptors) == len(_IN_USE_RANGES) and os.access(names[-1], os.W_OK):
-            header = mmap.mmap(descriptors[-1], _HEADER_BYTES, access=mmap.ACCESS_READ)
-        _guards[identity] = Guard(identity, descriptors, header)
-    _guards[identity].holders += 1
-    return _guards[identity]
+    guard = _guards.setdefault(identity, Guard(identity))
+    guard.holders += 1
+    return guard
 
 
 def _lock(descriptors: list[int], *, hold: bool) -> None:
