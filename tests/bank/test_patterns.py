@@ -178,15 +178,37 @@ def test_the_words_of_a_strategy_find_it_through_every_change(mem, tmp_path, wor
     assert b"journal" not in (tmp_path / "other.db").read_bytes()
 
 
-def test_deleting_erases_the_vector_that_a_query_made(engine, path, words):
+@pytest.mark.parametrize("reworded", [False, True])
+def test_deleting_erases_the_vector_that_a_query_made(engine, path, words, reworded):
     vector = words(["parse dates\nuse ISO"]).tobytes()
     with hardwon.open(path, words) as mem:
         pattern = mem.bank.add("parse dates", "use ISO")
         mem.query("ISO")
     assert vector in path.read_bytes()
     with hardwon.open(path, words) as mem:
+        if reworded:
+            mem.bank.update(pattern.id, strategy="use RFC 3339")
         mem.bank.delete(pattern.id)
     assert vector not in path.read_bytes()
+
+
+def test_only_the_words_of_strategies_are_indexed(mem):
+    mem.bank.add("parse dates", "use ISO")
+    mem.experiences.record("parse times", "use UTC", success=True)
+    mem.compact()
+    query = "SELECT name FROM pragma_table_list WHERE type = 'virtual'"
+    assert mem._context.db.column(query) == ["words_0"] and mem.doctor().ok
+
+
+@pytest.mark.parametrize(
+    "damage", ["DROP TABLE words_0", "INSERT INTO words_0 (words_0) VALUES ('delete-all')"]
+)
+def test_doctor_mends_the_index_of_strategies(mem, damage):
+    id = mem.bank.add("parse dates", "use ISO").id
+    mem._context.db.execute(damage)
+    assert not mem.doctor().ok
+    assert mem.doctor(fix=True).ok and mem.doctor().ok
+    assert mem.bank._mentions.find("iso", 1) == [id]
 
 
 def test_doctor_mends_an_index_that_lost_a_pattern(mem):

@@ -8,12 +8,14 @@ from hardwon.db.fulltext import FullText, phrases
 
 _INDEX_NUMBER = 0  # Those of collections count from 1.
 _MOST_WORDS = 8
+_ENTERED_AT_ONCE = 1000
 
 
 class Mentions:
     """A keyword index under each pattern's `words_key`. An imported one has none at first."""
 
     def __init__(self, db: Database) -> None:
+        self._db = db
         self._patterns = PatternTable(db)
         self._words = FullText(db, _INDEX_NUMBER)
 
@@ -32,12 +34,32 @@ class Mentions:
         if entered := self._patterns.words_keys(ids):
             self._words.remove(entered, self._patterns.last_words_key())
 
-    def catch_up(self, limit: int) -> int:
-        """Call inside a write: enter patterns that have no key, and say how many."""
-        waiting = self._patterns.without_words_key(limit)
+    def catch_up(self) -> int:
+        """Call inside a write: enter some patterns that have no key, and say how many."""
+        waiting = self._patterns.without_words_key(_ENTERED_AT_ONCE)
         for id, key in zip(waiting, self.enter([*waiting.values()]), strict=True):
             self._patterns.update(id, words_key=key)
         return len(waiting)
+
+    def catch_up_fully(self) -> None:
+        while True:
+            with self._db.write():
+                if not self.catch_up():
+                    return
+            self._db.give_way()
+
+    def agrees(self) -> bool:
+        """Call inside a read: whether the index has just the keys that the patterns have."""
+        return self._patterns.all_words_keys() == (
+            self._words.all_keys() if self._words.exists() else []
+        )
+
+    def clear(self) -> None:
+        """Leaves every pattern to `catch_up`."""
+        with self._db.write():
+            self._patterns.clear_words_keys()
+            if self._words.exists():
+                self._words.drop()
 
     def find(self, text: str, k: int) -> list[str]:
         """Call inside a read. The latest active patterns whose strategy holds all the words."""

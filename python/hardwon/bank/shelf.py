@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from hardwon.engine.contract import Progress
 
 EDITABLE = Draft.__struct_fields__[: Draft.__struct_fields__.index("id")]
-_IMPORTED_AT_ONCE = 1000
 
 
 class Shelf(Part):
@@ -127,7 +126,9 @@ class Shelf(Part):
         if "task" in columns:
             self._context.embeddings.documents([columns["task"]])  # Cached for the write below.
         with self._db.write():
-            self._require([id])
+            [old] = self._require([id])
+            if columns.keys() & {"task", "strategy"}:
+                self._context.embeddings.forget(_wordings(old))
             if "strategy" in columns:
                 self._mentions.erase([id])
                 [columns["words_key"]] = self._mentions.enter([columns["strategy"]])
@@ -159,7 +160,7 @@ class Shelf(Part):
             self._outcomes.drop_tasks(keys)
             self._recalls.drop_tasks(keys)
             for pattern in gone.values():
-                texts += [pattern.strategy, summary(pattern, True), summary(pattern, False)]
+                texts += _wordings(pattern)
             self._context.embeddings.forget([*tasks, *texts])
         return len(gone)
 
@@ -236,7 +237,14 @@ class Shelf(Part):
             active = set(self._patterns.active_ids())
             indexed = {record.id for record in self._index.list()}
             recalls, answered = self._recalls.counts()
+            words_agree = self._mentions.agrees()
         findings = []
+        if not words_agree:
+            if fix:
+                self._mentions.clear()
+                self._mentions.catch_up_fully()
+            message = "the keyword index of the strategies disagrees with the patterns"
+            findings.append(Finding("bank", "problem", message, fixed=fix))
         if active != indexed:
             if fix:
                 self._enter(self._require(sorted(active - indexed)))
@@ -250,11 +258,7 @@ class Shelf(Part):
 
     def _trim(self) -> None:
         self._recalls.trim()
-        while True:
-            with self._db.write():
-                if not self._mentions.catch_up(_IMPORTED_AT_ONCE):
-                    return
-            self._db.give_way()
+        self._mentions.catch_up_fully()
 
     def _reembed(self) -> None:
         self._evidence.reembed()
@@ -280,7 +284,7 @@ class Shelf(Part):
     def _insert(self, rows: Sequence[dict[str, Any]], now: float) -> None:
         from hardwon.bank.evidence import imported
 
-        self._mentions.catch_up(_IMPORTED_AT_ONCE)
+        self._mentions.catch_up()
         history, keys = {}, self._mentions.enter([row["strategy"] for row in rows])
         for row, key in zip(rows, keys, strict=True):
             row["words_key"] = key
@@ -320,6 +324,11 @@ class Shelf(Part):
         for heir in heirs:
             self._patterns.add_counts(heir, current, -1)
         self._patterns.update(pattern.id, merged_into=None)
+
+
+def _wordings(pattern: Pattern) -> list[str]:
+    """What may have been embedded of a pattern, besides its task."""
+    return [pattern.strategy, summary(pattern, True), summary(pattern, False)]
 
 
 def _labels(category: str | None, tags: Sequence[str]) -> dict[str, Any]:

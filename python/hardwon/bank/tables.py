@@ -152,6 +152,12 @@ class PatternTable:
         """The key and strategy of those that are in the keyword index."""
         return [row for row in self._among("words_key, strategy", ids) if row[0]]
 
+    def all_words_keys(self) -> list[int]:
+        return self._db.column("SELECT words_key FROM bank_patterns WHERE words_key > 0 ORDER BY 1")
+
+    def clear_words_keys(self) -> None:
+        self._db.execute("UPDATE bank_patterns SET words_key = NULL")
+
     def without_words_key(self, limit: int) -> dict[str, str]:
         sql = "SELECT id, strategy FROM bank_patterns WHERE words_key IS NULL LIMIT ?"
         return dict(self._db.rows(sql, (limit,)))

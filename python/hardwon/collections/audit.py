@@ -51,13 +51,17 @@ class Audit:
         if len(live) != self._spec.size:
             message = f"its count is {self._spec.size}, but it has {len(live)} records"
             yield Fault("problem", message, _recount)
-        keys = [key for key, _ in _texts(self._db, self._spec, "1")]
-        indexed = self._tables.fulltext(self._spec).all_keys()
-        if keys != indexed or len(keys) != self._spec.texts:
+        if self._spec.has_keywords and not self._keywords_agree():
             yield Fault("problem", "the keyword index disagrees with the rows", _rebuild_keywords)
         if self._spec.ndim:
             yield from self._index_faults(live)
         yield from self._leftovers()
+
+    def _keywords_agree(self) -> bool:
+        keys = _keys_with_text(self._db, self._spec)
+        return (
+            keys == self._tables.fulltext(self._spec).all_keys() and len(keys) == self._spec.texts
+        )
 
     def _lost(self, live: list[int]) -> int:
         whole = self._db.value(
@@ -135,9 +139,9 @@ def _sampled_recall(replica: Replica) -> float | None:
     return float(np.mean(found <= farthest + 1e-6 * (1 + np.abs(farthest))))
 
 
-def _texts(db: Database, spec: Spec, column: str) -> list[tuple[int, str]]:
-    return db.rows(
-        f"SELECT key, {column} FROM records WHERE key IN ({_OWNED}) AND text <> '' ORDER BY key",
+def _keys_with_text(db: Database, spec: Spec) -> list[int]:
+    return db.column(
+        f"SELECT key FROM records WHERE key IN ({_OWNED}) AND text <> '' ORDER BY key",
         (spec.number,),
     )
 
@@ -154,7 +158,7 @@ def _rebuild_keywords(collection: Collection) -> None:
     db, tables = collection._db, collection._tables
     with db.write():
         if spec := tables.spec(collection.name):
-            fulltext, keys = tables.fulltext(spec), [key for key, _ in _texts(db, spec, "1")]
+            fulltext, keys = tables.fulltext(spec), _keys_with_text(db, spec)
             fulltext.drop()
             fulltext.create()
             for start in range(0, len(keys), _ROWS_PER_READ):

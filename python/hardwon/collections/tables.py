@@ -13,6 +13,7 @@ from hardwon.engine.contract import Keys, Metric
 # A handle that is further behind than the log reaches compares its keys with the rows instead.
 LOGGED_KEYS = 4096
 _PRIVATE = "private:"
+_SEARCHED_BY_VECTOR_ALONE = ("hardwon.bank", "hardwon.experiences")
 _UNEXPIRED = "(l.expires_at IS NULL OR l.expires_at > ?)"
 _BY_ID = f"FROM {LIST} AS wanted CROSS JOIN live_records AS l ON l.id = wanted.value"
 _BY_KEY = f"FROM {LIST} AS wanted CROSS JOIN records AS r ON r.key = wanted.value"
@@ -32,6 +33,10 @@ class Spec(NamedTuple):
     erased_texts: int
     change: int
     last_erasure: int
+
+    @property
+    def has_keywords(self) -> bool:
+        return self.name not in _SEARCHED_BY_VECTOR_ALONE
 
 
 _SPECS = f"SELECT {', '.join(Spec._fields)} FROM collections"
@@ -61,7 +66,8 @@ class Tables:
         self.db.execute("INSERT INTO collections (name, metric) VALUES (?, ?)", (name, metric))
         spec = self.spec(name)
         assert spec
-        self.fulltext(spec).create()
+        if spec.has_keywords:
+            self.fulltext(spec).create()
         return spec
 
     def describe(self, spec: Spec, metric: Metric, ndim: int, embedded: bool) -> None:
@@ -82,7 +88,8 @@ class Tables:
 
     def drop(self, spec: Spec) -> None:
         """The collection's records must have been erased."""
-        self.fulltext(spec).drop()
+        if spec.has_keywords:
+            self.fulltext(spec).drop()
         for table in ("collection_changes", "index_snapshots", "index_chunks"):
             self.db.execute(f"DELETE FROM {table} WHERE collection = ?", (spec.number,))
         self.db.execute("DELETE FROM collections WHERE number = ?", (spec.number,))
@@ -99,7 +106,8 @@ class Tables:
             zip(keys, batch.ids, batch.texts, batch.metadata, batch.expires_at, strict=True),
         )
         self.write_vectors(spec.generation, keys, batch.vectors)
-        if texts := [(key, text) for key, text in zip(keys, batch.texts, strict=True) if text]:
+        texts = [(key, text) for key, text in zip(keys, batch.texts, strict=True) if text]
+        if texts and spec.has_keywords:
             self.fulltext(spec).add(texts)
             self.db.execute(
                 "UPDATE collections SET texts = texts + ? WHERE number = ?",
@@ -158,7 +166,7 @@ class Tables:
         self.db.execute(
             f"DELETE FROM record_vectors WHERE position {IN_LIST}", (sql_list(positions(keys)),)
         )
-        if texts := [row for row in rows if row[1]]:
+        if spec.has_keywords and (texts := [row for row in rows if row[1]]):
             merged = self.fulltext(spec).remove(texts, spec.texts)
             self.db.execute(
                 "UPDATE collections SET texts = texts - ?1, "
@@ -302,8 +310,10 @@ class Tables:
         )
 
     def merge_keywords(self, spec: Spec) -> None:
-        self.fulltext(spec).merge_gradually()
-        self.db.execute("UPDATE collections SET erased_texts = 0 WHERE number = ?", (spec.number,))
+        if spec.has_keywords:
+            self.fulltext(spec).merge_gradually()
+            query = "UPDATE collections SET erased_texts = 0 WHERE number = ?"
+            self.db.execute(query, (spec.number,))
 
 
 def _blob(keys: Sequence[int]) -> bytes:

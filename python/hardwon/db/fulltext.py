@@ -64,6 +64,9 @@ class FullText:
         )
         self._set("secure-delete", 1)
 
+    def exists(self) -> bool:
+        return bool(self._db.value("SELECT 1 FROM sqlite_schema WHERE name = ?", (self._table,)))
+
     def drop(self) -> None:
         self._db.execute(f"DROP TABLE {self._table}")
 

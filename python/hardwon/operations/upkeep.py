@@ -39,7 +39,7 @@ def compact(context: Context, parts: Mapping[str, Part], progress: Progress | No
         collection.optimize()
         audit.tidy(collection)
         with db.write():
-            if spec := tables.spec(collection.name):
+            if (spec := tables.spec(collection.name)) and spec.has_keywords:
                 tables.fulltext(spec).merge()
     upkeep.vacuum(db)
     if not db.empty_log():
