@@ -81,6 +81,10 @@ def test_a_piped_value_is_exact(cli):
 def test_a_private_key_is_not_searched(cli):
     cli("kv", "set", "diet", "no peanuts", "--private")
     assert parsed(cli("query", "no peanuts", "--json")) == []
+    cli("kv", "set", "diet", "no peanuts or milk")
+    assert parsed(cli("query", "no peanuts", "--json")) == []
+    cli("kv", "set", "diet", "no peanuts", "--no-private")
+    assert parsed(cli("query", "no peanuts", "--json"))
 
 
 def test_a_private_collection_is_searched_only_by_name(cli):

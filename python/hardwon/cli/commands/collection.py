@@ -120,6 +120,16 @@ def delete(console: Console, collection: str, ids: tuple[str, ...], where: Any) 
 
 @command.command()
 @click.argument("collection")
+@click.option("--off", is_flag=True, help="Let `hardwon query` search it again.")
+@with_console
+def private(console: Console, collection: str, off: bool) -> None:
+    """Keep a collection out of `hardwon query`, unless --source names it."""
+    existing_collection(console.open(), collection).private = not off
+    console.show({"private": not off}, f"{collection} is {'not ' * off}private.")
+
+
+@command.command()
+@click.argument("collection")
 @click.confirmation_option(prompt="Delete the collection and all of its records?")
 @with_console
 def drop(console: Console, collection: str) -> None:
