@@ -175,7 +175,7 @@ def test_a_snapshot_that_could_not_be_saved_is_reported_until_it_is(mem, monkeyp
         raise StorageError("the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Snapshots, "stage", fail)
+        patch.setattr(Snapshots, "publish", fail)
         mem.collection("points").put(names(300), vectors=random_vectors(300))
     assert len(mem.collection("points")) == 300
     assert list(mem.status()["failures"]) == ["snapshot of points"] and not mem.doctor().ok
