@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hardwon.db import Database
 from hardwon.embedding.embedder import Embedder, check_embedder, load_embedder
 from hardwon.errors import InputError, InputTypeError, MissingFileError
+from hardwon.files import explained
 from hardwon.parts import PART_OF_FOLDER, Context, Part, built_once
 from hardwon.values import check_number
 
@@ -89,8 +90,6 @@ def open(
 
 def _keep_out_of_git(folder: str) -> None:
     """The default store lies inside a project, where `git add -A` would publish it."""
-    from hardwon.db.files import explained
-
     with explained(f"write in {folder}"):
         Path(folder, ".gitignore").write_text("*\n", "utf-8")
 

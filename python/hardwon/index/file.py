@@ -9,13 +9,11 @@ Numbers are little-endian and checksums are XXH3. The snapshot is only a cache o
 
 import io
 import os
-import secrets
 import shutil
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, BinaryIO, TypeAlias
 
 import msgspec
@@ -24,14 +22,8 @@ from xxhash import xxh3_64, xxh3_64_digest
 
 from hardwon.engine.checks import MAX_NDIM, check_vectors
 from hardwon.engine.contract import Keys, Metric, Vectors
-from hardwon.errors import (
-    DamagedError,
-    FormatError,
-    InputError,
-    InputTypeError,
-    MissingFileError,
-    StorageError,
-)
+from hardwon.errors import DamagedError, FormatError, InputError
+from hardwon.files import check_path, drafting, explained
 from hardwon.index.arguments import MAX_CONNECTIVITY, MAX_EXPANSION, check_distinct
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -41,6 +33,7 @@ Source: TypeAlias = PathLike | Buffer
 MAGIC = b"\x89HWINDEX"
 VERSION = 1
 _PREFIX = struct.Struct("<8sII")
+_PATH = "the index's path"
 _CHECKSUM_SIZE = 8
 _MAX_HEADER_SIZE = 4_096
 _Size: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
@@ -96,40 +89,15 @@ def sealed(header: Header, parts: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def write_atomically(path: PathLike, pieces: Iterable[bytes]) -> None:
-    """After a failure or a power cut, the path holds the whole old file or the whole new one."""
-    target = Path(os.path.realpath(checked_path(path)))
-    draft = target.parent / f".hardwon-{secrets.token_hex(8)}.tmp"
-    with _storage_errors("write", path):
-        if target.exists() and not target.is_file():
-            raise OSError("it is not a regular file")
-        try:
-            with draft.open("xb") as stream:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                stream.writelines(pieces)
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-        if os.name == "posix":  # Windows cannot open a folder.
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-
-
-def checked_path(path: object) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputTypeError(f"expected a path, not {type(path).__name__}")
-    if "\0" in (name := os.fsdecode(path)):
-        raise InputError("a path cannot contain a NUL character")
-    return name
+    target = check_path(path, _PATH)
+    with explained(f"write {path}"), drafting(target, 0o666) as draft, open(draft, "wb") as stream:
+        if target.exists():
+            shutil.copymode(target, draft)
+        stream.writelines(pieces)
 
 
 def exists(source: Source) -> bool:
-    return isinstance(source, Buffer) or os.path.exists(checked_path(source))
+    return isinstance(source, Buffer) or os.path.exists(check_path(source, _PATH))
 
 
 def read_header(source: Source) -> Header:
@@ -187,15 +155,5 @@ def _opened(source: Source) -> Iterator[BinaryIO]:
     if isinstance(source, Buffer):
         yield io.BytesIO(source)
     else:
-        path = checked_path(source)
-        with _storage_errors("read", path), open(path, "rb") as stream:
+        with explained(f"read {source}"), check_path(source, _PATH).open("rb") as stream:
             yield stream
-
-
-@contextmanager
-def _storage_errors(action: str, path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
-        raise kind(f"cannot {action} {path}: {error.strerror or error}") from error

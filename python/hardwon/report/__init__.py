@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hardwon.db.files import check_path, replacing
+from hardwon.db.files import replacing
 from hardwon.errors import InputError, InputTypeError
+from hardwon.files import check_path
 from hardwon.memory import Memory
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def write(
     with replacing(target, mem.path, overwrite=True) as temporary:
         if target.exists() and not overwrite and not _is_report(target):
             raise InputError(
-                f"{target} exists and is not a report; choose another name, or ask to overwrite it"
+                f"{target} exists and is not a report; name another, or `overwrite` (--overwrite)"
             )
         Path(temporary).write_bytes(_OPENING + render(mem, audit).encode())
     return target.absolute()

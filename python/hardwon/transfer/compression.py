@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal, cast
 
-from hardwon.db import files
 from hardwon.errors import InputError
+from hardwon.files import check_path
 
 _OTHER_FORMATS = (".7z", ".bz2", ".lz4", ".tar", ".tar.gz", ".tgz", ".xz", ".zip", ".zst")
 
@@ -19,7 +19,7 @@ def is_gzipped(path: Path) -> bool:
 
 def check_target(path: object, what: str) -> Path:
     """A name must not promise a format that the file will not have."""
-    target = files.check_path(path, what)
+    target = check_path(path, what)
     if target.name.lower().endswith(_OTHER_FORMATS):
         raise InputError(
             f"{target} would not be what its name says; to compress, end it in .gz alone"

@@ -12,6 +12,7 @@ import msgspec
 from hardwon.db import Database, files, foreign
 from hardwon.engine.contract import Progress
 from hardwon.errors import FormatError, InputError, InputTypeError
+from hardwon.files import check_path, explained
 from hardwon.parts import Context, Part
 from hardwon.transfer import compression, exporting, readers
 from hardwon.transfer.earlier import agentic_qe, claude_flow
@@ -39,14 +40,14 @@ def import_file(
     given: dict[str, Any],
     progress: Progress | None,
 ) -> Imported:
-    file = files.check_path(path, "the path to import")
+    file = check_path(path, "the path to import")
     if given.get("vectors") is not None:
-        given["vectors"] = str(files.check_path(given["vectors"], "vectors"))
+        given["vectors"] = str(check_path(given["vectors"], "vectors"))
     try:
         options = msgspec.convert(given | {"collection": collection}, Options)
     except msgspec.ValidationError as error:
         raise InputTypeError(f"cannot import with these options: {error}") from None
-    with files.explained(f"import {file}"):
+    with explained(f"import {file}"):
         if files.belongs_to(context.db.path, file):
             raise InputError(f"{file} is the store itself")
         if file.exists() and not file.is_file():

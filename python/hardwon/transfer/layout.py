@@ -29,7 +29,10 @@ LOCAL_SETTINGS = frozenset(
 )
 REBUILT_COLLECTIONS = frozenset({"hardwon.kv", "hardwon.code"})
 """Their parts fill them again at the next search."""
-RESET_COLUMNS = {"kv_entries": {"indexed": 0}, "bank_patterns": {"words_key": None}}
+RESET_COLUMNS: dict[str, dict[str, Any]] = {
+    "kv_entries": {"indexed": 0},
+    "bank_patterns": {"words_key": None},
+}
 INDEXED_TABLES = {"hardwon.bank": "bank_patterns", "hardwon.experiences": "experiences"}
 """A record of these collections comes in only together with the row that has its id."""
 ORDER_COLUMNS = ("position", "seq")
