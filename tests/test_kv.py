@@ -62,7 +62,7 @@ def test_a_member_of_an_enum_is_its_text(mem):
 
 def test_a_log_keeps_its_order_beside_other_keys(mem):
     log = mem.kv.log("chat")
-    for key in ("1", "title"):
+    for key in ("915 is no number here", "title"):
         mem.kv.set(key, "not of the log", "chat")
     log.extend(list(range(12)))
     assert log.pop() == 11
@@ -73,3 +73,16 @@ def test_a_log_keeps_its_order_beside_other_keys(mem):
     assert (log.latest(), log.latest(2)) == ([*range(11), "last"], [10, "last"])
     assert mem.kv.status() == {"keys": 14, "namespaces": 1}
     assert (mem.kv.clear("chat"), log.latest(), log.pop()) == (14, [], None)
+
+
+def test_two_stores_logs_of_one_name_merge_whole(mem, words, clock, tmp_path):
+    with hardwon.open(":memory:", words, clock=clock) as other:
+        for store, values in ((other, ["a", "b"]), (mem, ["c"]), (other, ["d"])):
+            store.kv.log("chat").extend(values)
+            clock.advance(1)
+        other.export(tmp_path / "other.jsonl")
+    for _ in range(2):
+        mem.import_file(tmp_path / "other.jsonl")
+    clock.advance(-3600)
+    mem.kv.log("chat").extend(["e"])
+    assert mem.kv.log("chat").latest() == ["a", "b", "c", "d", "e"]

@@ -30,7 +30,7 @@ class EntrySearch:
         return self._context.collections.internal("kv")
 
     def forget(self, deleted: Sequence[Row]) -> None:
-        if ids := [_record_id(namespace, key) for namespace, key, indexed, _ in deleted if indexed]:
+        if ids := [_record_id(space, key) for space, key, indexed, *_ in deleted if indexed]:
             self._collection.delete(ids)
 
     def candidates(self, text: str, k: int) -> list[Candidate]:

@@ -48,11 +48,11 @@ class KeyValue(Part):
         namespace: str = "default",
         ttl: float | datetime.timedelta | None = None,
         *,
-        private: bool = False,
+        private: bool | None = None,
     ) -> None:
         """Store any JSON value. With `ttl`, in seconds, it is gone after that long.
 
-        `Memory.query` never searches a `private` key.
+        `Memory.query` never searches a `private` key, and a key stays so until `private=False`.
         """
         namespace, key = _checked(namespace, key)
         encoded, now = to_json(value, f"the value of {key!r}"), self._clock()
@@ -60,6 +60,8 @@ class KeyValue(Part):
         with self._db.write():
             replaced = self._tables.delete(namespace, key)
             self._search.forget(replaced + self._tables.delete_expired(now, _SWEPT_BY_A_WRITE))
+            if private is None:
+                private = any(was_private for *_, was_private, _ in replaced)
             self._tables.insert(namespace, key, encoded, now, expires_at, bool(private))
 
     def get(self, key: str, namespace: str = "default", default: Any = None) -> Any:

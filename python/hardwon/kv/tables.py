@@ -5,9 +5,13 @@ from hardwon.db import Database, Row
 _COLUMNS = "key, value, namespace, updated_at, expires_at"
 _UNEXPIRED = "(expires_at IS NULL OR expires_at > ?)"
 _NAMED = "namespace = ? AND key = ?"
-# A log's keys count down, so that its newest value is the first in order of key.
-_FIRST_OF_LOG = 999_999_999_999_999
-_IN_LOG = f"namespace = ? AND key BETWEEN '999000000000000' AND '{_FIRST_OF_LOG}'"
+# A log's keys count down, so that its newest value is the first in order of key. They follow the
+# clock's microseconds, so that two stores' logs of one name merge without sharing a key.
+_LOG_TOP, _LOG_BOTTOM = 9_199_999_999_999_999_999, 9_100_000_000_000_000_000
+_IN_LOG = (
+    f"namespace = ? AND key BETWEEN '{_LOG_BOTTOM}' AND '{_LOG_TOP}' "
+    "AND key = CAST(CAST(key AS INTEGER) AS TEXT) AND length(key) = 19"
+)
 
 
 class Tables:
@@ -23,14 +27,13 @@ class Tables:
         )
 
     def extend_log(self, namespace: str, values: list[str], now: float) -> None:
-        newest = f"SELECT key FROM kv_entries WHERE {_IN_LOG} ORDER BY key LIMIT 1"
         with self.db.write():
-            for value in values:
-                self.db.execute(
-                    f"INSERT INTO kv_entries ({_COLUMNS}, private) "
-                    f"VALUES (coalesce(({newest}) - 1, {_FIRST_OF_LOG}), ?, ?, ?, NULL, 1)",
-                    (namespace, value, namespace, now),
-                )
+            newest = self.db.value(
+                f"SELECT key FROM kv_entries WHERE {_IN_LOG} ORDER BY key LIMIT 1", (namespace,)
+            )
+            first = min(int(newest) - 1 if newest else _LOG_TOP, _LOG_TOP - int(now * 1e6))
+            for later, value in enumerate(values):
+                self.insert(namespace, str(first - later), value, now, None, private=True)
 
     def end_of_log(self, namespace: str, limit: int, now: float) -> list[Row]:
         """Keys and values, newest first."""
@@ -41,7 +44,7 @@ class Tables:
         )
 
     def delete(self, namespace: str, key: str) -> list[Row]:
-        """Like the two below, gives (namespace, key, indexed, expires_at) of what it deleted."""
+        """Like the two below, gives each one's (namespace, key, indexed, private, expires_at)."""
         return self._delete(_NAMED, namespace, key)
 
     def delete_namespace(self, namespace: str) -> list[Row]:
@@ -106,6 +109,6 @@ class Tables:
     def _delete(self, condition: str, *parameters: object) -> list[Row]:
         return self.db.rows(
             f"DELETE FROM kv_entries WHERE {condition} "
-            "RETURNING namespace, key, indexed, expires_at",
+            "RETURNING namespace, key, indexed, private, expires_at",
             parameters,
         )

@@ -23,7 +23,11 @@ def command() -> None:
 @namespace_option
 @click.option("--ttl", type=float, help="Seconds until the key expires.")
 @click.option("--parse", is_flag=True, help="VALUE is JSON. Otherwise it is kept as text.")
-@click.option("--private", is_flag=True, help="Keep it out of `hardwon query`.")
+@click.option(
+    "--private/--no-private",
+    default=None,
+    help="Keep it out of `hardwon query`. Default: as the key was.",
+)
 @with_console
 def set_(
     console: Console, key: str, value: str, namespace: str, parse: bool, **options: Any
