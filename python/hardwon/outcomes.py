@@ -46,7 +46,7 @@ def check_floor(min_similarity: object) -> float:
 
 def check_reward(success: object, reward: object) -> float:
     if (success is None) == (reward is None):
-        raise InputError("give either `success` (true or false) or `reward` (from 0 to 1)")
+        raise InputError("give either `success` (--success or --failure) or `reward` (from 0 to 1)")
     if reward is not None:
         return check_number(reward, "reward", 0, 1)
     if not isinstance(plain(success, "success"), bool):

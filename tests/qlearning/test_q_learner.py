@@ -216,4 +216,5 @@ def test_the_command_line_and_the_library_share_keys(cli, path):
     for name in ("table", "replay", "stats", "history", "discover", "delete"):
         assert cli("q", name, "a").exit_code == 0
     assert cli("q", "agents").output == "No agents.\n"
+    assert "no agent 'a'" in cli("q", "stats", "a").stderr
     assert "line 2" in cli("q", "train", "a", "-", input='\n{"state": 1}').output

@@ -1,13 +1,18 @@
 """`hardwon q`: train and ask Q-learners."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from hardwon.cli.console import Console, table, with_console
-from hardwon.errors import InputError
+from hardwon.errors import InputError, NotFoundError
+
+if TYPE_CHECKING:
+    from hardwon.qlearning import QLearner
 
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 _STEP_FIELDS = ("state", "action", "reward", "next_state", "next_action", "terminal")
@@ -33,6 +38,14 @@ _KEY = _Key()
 
 def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _existing(console: Console, agent: str) -> QLearner:
+    """A mistyped name must not pass for an agent that has learned nothing."""
+    learners = console.open().qlearner
+    if agent not in learners.agents():
+        raise NotFoundError(f"there is no agent {agent!r}; `hardwon q agents` lists them")
+    return learners(agent)
 
 
 @click.group("q")
@@ -167,7 +180,7 @@ def recommend(console: Console, agent: str, state: Any, actions: list[Any]) -> N
 @with_console
 def table_(console: Console, agent: str, state: Any) -> None:
     """List an agent's values."""
-    entries = console.open().qlearner(agent).entries(state)
+    entries = _existing(console, agent).entries(state)
     rows = [(_text(e.state), _text(e.action), e.value, e.visits) for e in entries]
     console.show(entries, table(("state", "action", "value", "visits"), rows, "No values."))
 
@@ -178,7 +191,7 @@ def table_(console: Console, agent: str, state: Any) -> None:
 @with_console
 def replay(console: Console, agent: str, count: int) -> None:
     """Learn again from recent steps, mostly the surprising ones."""
-    drawn = console.open().qlearner(agent).replay(count)
+    drawn = _existing(console, agent).replay(count)
     console.show({"replayed": drawn}, f"Replayed {drawn:,} steps.")
 
 
@@ -187,7 +200,7 @@ def replay(console: Console, agent: str, count: int) -> None:
 @with_console
 def stats(console: Console, agent: str) -> None:
     """Show an agent's settings, and whether its values have converged."""
-    _show_stats(console, console.open().qlearner(agent).stats())
+    _show_stats(console, _existing(console, agent).stats())
 
 
 def _show_stats(console: Console, found: Any) -> None:
@@ -200,7 +213,7 @@ def _show_stats(console: Console, found: Any) -> None:
 @with_console
 def history(console: Console, agent: str) -> None:
     """Show reward and error over the course of learning."""
-    points = console.open().qlearner(agent).history()
+    points = _existing(console, agent).history()
     rows = [(p.updates, p.mean_reward, p.mean_error, p.epsilon) for p in points]
     console.show(points, table(("updates", "reward", "error", "epsilon"), rows, "No updates."))
 
@@ -210,7 +223,7 @@ def history(console: Console, agent: str) -> None:
 @with_console
 def discover(console: Console, agent: str) -> None:
     """Put each state and action that keeps paying off in the bank, and list them."""
-    found = console.open().qlearner(agent).discover()
+    found = _existing(console, agent).discover()
     rows = [(_text(d.state), _text(d.action), d.pattern_id) for d in found]
     console.show(found, table(("state", "action", "pattern"), rows, "Nothing keeps paying off."))
 

@@ -81,7 +81,7 @@ def run(console: Console, program: tuple[str, ...], **request: Any) -> None:
     import shutil
 
     if shutil.which(program[0]) is None:
-        raise MissingFileError(f"there is no program {program[0]!r}")
+        raise MissingFileError(f"there is no program {program[0]!r}, or it is not executable")
     mem = console.open(create=True)
     learned = mem.task.explore(attempt=lambda attempt: _execute(program, attempt), **request)
     _show(console, learned)
