@@ -73,11 +73,14 @@ def test_deleted_renamed_and_new_files(git, root, write, impacted):
 
 
 def test_data_selects_everything_and_prose_nothing(git, write, shop):
-    write({"README.md": "Hello"})
+    write(dict.fromkeys(["README.md", ".coverage", "coverage.json", "out/junit.xml"], "Hello"))
     assert shop.impact(since="HEAD").tests == []
-    write({"prices.csv": "1"})
+    write({"prices.csv": "1", ".coveragerc": "", "tests/junit.xml": ""})
     found = shop.impact(since="HEAD")
-    assert (len(found.tests), found.untraced) == (3, ["prices.csv"])
+    assert (len(found.tests), found.untraced) == (
+        3,
+        [".coveragerc", "prices.csv", "tests/junit.xml"],
+    )
 
 
 def test_diff_that_does_not_fit_counts_the_whole_file(git, edit, impacted):

@@ -19,6 +19,9 @@ _SAYS_NOTHING = re.compile(r"\s*($|#(?![\[!\w])|//(?!go:))")
 _PROSE = re.compile(
     r"\.(md|rst|adoc|png|jpe?g|gif|svg)$|(^|/)(LICEN[CS]E|README|CHANGE|AUTHORS|\.gitignore)[^/]*$"
 )
+_REPORT = re.compile(
+    r"(^|/)(\.coverage(\.[^/]+)?|coverage\.(json|xml|lcov)|lcov\.info|junit\.xml)$|^htmlcov/"
+)
 _BY_PRODUCT = re.compile(r"(^|/)(__pycache__|\.hardwon|\.pytest_cache|node_modules)/")
 
 
@@ -82,7 +85,7 @@ class Touched:
             (self._deleted if change.edits is None else self.untraced).add(path)
         elif _BY_PRODUCT.search(path) or absolute.startswith(self._tables.db.path):
             return
-        elif is_test_code(path) or not _PROSE.search(path):
+        elif is_test_code(path) or not (_PROSE.search(path) or _REPORT.search(path)):
             self.untraced.add(path)
 
     def _edited(self, path: str, change: FileChange) -> Iterator[Node]:

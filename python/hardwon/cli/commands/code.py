@@ -78,7 +78,8 @@ def impact(
     shown = dict.fromkeys(test.partition("::")[0] if files else test for test in found.tests)
     console.show(found, "\n".join(shown))
     if not console.as_json:
-        why = f"; the graph cannot follow {found.untraced!r}" if found.untraced else ""
+        untraced = ", ".join(map(repr, found.untraced))
+        why = f"; the graph cannot follow {untraced}" if untraced else ""
         click.echo(f"{len(found.tests):,} of {found.total_tests:,} tests{why}", err=True)
 
 
