@@ -93,6 +93,12 @@ def collection(s: Scene) -> Operations:
         "collection.put", lambda x: notes.put([s.fresh()], [x]), "collection put notes a {text}"
     )
     yield Op("collection.put then search", put_and_search)
+    yield Op(
+        "collection.private",
+        lambda x: setattr(mem.collection(x), "private", True),
+        "collection private {x}",
+        prepare=spare_collection,
+    )
     yield Op("collection.prepare", lambda x: notes.prepare(["a"], [x]))
     yield Op(
         "collection.write", notes.write, prepare=lambda: notes.prepare(["a"], [s.inputs.text()])
@@ -162,6 +168,10 @@ def keys(s: Scene) -> Operations:
         "kv list r --limit 20",
         tool=lambda _: ("keys", {"prefix": "r", "limit": 20}),
     )
+    yield Op("kv.log", lambda _: kv.log("said"))
+    yield Op("log.extend", lambda x: kv.log("said").extend([x]))
+    yield Op("log.latest 20", lambda _: kv.log("said").latest(20))
+    yield Op("log.pop", lambda _: kv.log("said").pop(), prepare=lambda: kv.log("said").extend([1]))
     yield Op("kv.list", lambda _: kv.list(), job="rows")
     yield Op("kv.namespaces", lambda _: kv.namespaces(), "kv namespaces")
     yield Op("kv.status", lambda _: kv.status(), job="rows")

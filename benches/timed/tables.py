@@ -57,6 +57,7 @@ def _methods() -> Iterator[str]:
             "memory": mem,
             "collection": mem.collection("notes"),
             "q": mem.qlearner("agent"),
+            "log": mem.kv.log("said"),
             "tasks": mem.swarm.tasks,
             "beliefs": mem.swarm.beliefs,
         }
