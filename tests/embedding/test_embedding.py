@@ -166,3 +166,28 @@ MiniLM()(["hello"])
 assert all(os.sched_getaffinity(int(task)) == core for task in os.listdir("/proc/self/task"))
 """
     )
+
+
+def test_a_cached_model_is_loaded_without_a_request(minilm, python, tmp_path):
+    minilm(["downloaded"])
+    # A new home holds none of the hub's answers, as after a day's rest.
+    source = """
+import os, sys
+os.environ.update(HF_HOME=sys.argv[1], HF_HUB_CACHE=sys.argv[2])
+for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "HARDWON_MODEL_DIR"):
+    os.environ.pop(name, None)
+attempts = []
+
+def refuse_the_network(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        attempts.append(event)
+        raise OSError("no network")
+
+sys.addaudithook(refuse_the_network)
+from hardwon.embedding import MiniLM
+MiniLM()(["hello"])
+print(attempts)
+"""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    assert python(source, tmp_path, HF_HUB_CACHE).strip() == "[]"
