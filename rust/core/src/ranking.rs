@@ -12,7 +12,7 @@ pub type Loaded<T> = Result<T, Vec<Node>>;
 
 /// Floats that take more bytes than this are prefetched, so many vectors ahead.
 const CACHED_BYTES: usize = 1 << 21;
-const AHEAD: usize = 2;
+const AHEAD: usize = 1;
 
 /// The `k` nearest of some items, which come nearly in order.
 pub struct Nearest<T> {
@@ -62,7 +62,7 @@ impl Ranking<'_> {
         let mut unloaded = Vec::new();
         shortlist.sort_unstable();
         if scattered {
-            self.prefetch(&shortlist[..shortlist.len().min(self.hits.k + AHEAD)]);
+            self.prefetch(&shortlist[..shortlist.len().min(self.hits.k + 2 * AHEAD)]);
         }
         compiled!(
             kernel,

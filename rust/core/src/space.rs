@@ -31,7 +31,7 @@ impl Space {
             Some(vector) => query.encode(kernel, &self.codes, vector),
             None => query.encode_code(kernel, &self.codes, node),
         }
-        query.tabulate(kernel);
+        query.tabulate(kernel, &self.codes);
     }
 
     /// The distances from one node to others: by codes, or by floats where codes are too coarse.

@@ -137,6 +137,13 @@ impl<'a, T: Copy> View<'a, T> {
         }
     }
 
+    /// Processors drop some of a long burst of prefetches. Asking again just before the rows are
+    /// read lets those come together, and not one by one.
+    #[inline(always)]
+    pub fn prefetch_again(self, rows: &[u32]) {
+        rows.iter().for_each(|&row| self.prefetch(row));
+    }
+
     #[inline(always)]
     fn address(self, row: u32) -> *const T {
         self.start.wrapping_add(row as usize * self.width)

@@ -32,7 +32,8 @@ pub(super) fn with_tools<T: Sync, R: Send>(
 
 impl Graph {
     /// Links the nodes to the graph, but not to each other. A `draft`, which is to be refined,
-    /// searches less and leaves room in the rows, so that fewer overflow.
+    /// leaves room in the rows, so that fewer overflow. It searches no less: a refinement starts
+    /// from a node's links, and cannot find the neighbours that none of them leads to.
     pub fn link(
         &mut self,
         isa: Isa,
@@ -42,7 +43,6 @@ impl Graph {
         expansion: usize,
         draft: bool,
     ) {
-        let expansion = if draft { expansion.div_ceil(3) } else { expansion };
         let room = |degree: usize| if draft { degree / 4 } else { 0 };
         let top = self.entry.map(level_of);
         let found = Vec::from_iter(with_tools(threads, nodes, 8, |&node, walk, pruner| {

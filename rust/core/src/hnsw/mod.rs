@@ -4,15 +4,17 @@
 //! also in the layer above. So each layer is one flat array, and nothing maps nodes to rows.
 
 mod link;
+mod pace;
 mod pool;
 mod prune;
 mod refine;
 mod repair;
 mod walk;
 
+pub use pace::Pace;
 pub use pool::{Scored, Visited, ordered, unordered};
 pub use refine::Refinement;
-pub use walk::{Pace, Walk};
+pub use walk::Walk;
 
 use crate::table::Table;
 use crate::{Node, Result};

@@ -50,7 +50,7 @@ impl Pruner {
         walk: &mut Walk,
         expansion: usize,
     ) {
-        let pace = Pace::fixed(expansion);
+        let pace = Pace::linking(expansion);
         walk.search(kernel, space, layer, pace);
         if walk.is_blurred(space, pace)
             && let Some(origin) = space.floats.get(node)

@@ -66,7 +66,7 @@ impl Refinement {
             dispatch!(isa, |kernel| {
                 space.aim(kernel, node, &mut walk.query);
                 walk.start_at(kernel, space, node);
-                pruner.explore(kernel, space, base, node, walk, expansion);
+                pruner.explore(kernel, space, base, node, walk, expansion / 2);
                 // The old links include long ones, which a search for the nearest does not return.
                 let mut candidates = std::mem::take(&mut pruner.candidates);
                 let is_new = |link: &Node| candidates.iter().all(|near| near.node() != *link);

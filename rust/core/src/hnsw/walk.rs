@@ -4,62 +4,23 @@
 //! admits the promising ones to be scored on 4 bits in the next round, when their codes have come.
 
 use super::pool::{Pool, Scored, Visited};
-use super::{Graph, Layer, level_of};
+use super::{Graph, Layer, Pace, level_of};
 use crate::Node;
-use crate::kernels::{Kernel, compiled, each_within};
+use crate::kernels::{Kernel, SIGN_BATCH, compiled, each_within};
 use crate::metric::Vector;
 use crate::quantize::Query;
 use crate::space::Space;
 
-/// So many nodes are expanded together, so that their reads overlap.
+/// In its first rounds a walk closes in so fast that it takes one node at a time.
+const OPENING_ROUNDS: usize = 3;
+/// After those, so many nodes are expanded together, so that their reads overlap.
 const NODES_A_ROUND: usize = 2;
-/// In its first rounds a walk closes in so fast that it scores only the best few that it sees.
+/// For so many rounds a walk scores only the best few that it sees. Later it no longer waits for
+/// the signs of the nodes that it has just visited, but leaves them to the next round.
 const APPROACH_ROUNDS: usize = 5;
 /// A node waits to be admitted until it may be among so many next to be expanded.
-const HORIZON: usize = 8;
+const HORIZON: usize = 6;
 const MOST_WAITING: usize = 512;
-
-/// How far a walk goes: past `least` nodes, while they are within `stretch` times the distance of
-/// the `wanted`th, up to `most`. So a query whose neighbours barely stand out gets more work.
-#[derive(Clone, Copy)]
-pub struct Pace {
-    pub expansion: usize,
-    pub wanted: usize,
-    least: usize,
-    most: usize,
-    stretch: f32,
-    /// The benefit of the doubt that a sign estimate gets, in standard errors.
-    gate_errors: f32,
-}
-
-impl Pace {
-    /// A plain beam of this width.
-    pub fn fixed(expansion: usize) -> Self {
-        Self {
-            expansion,
-            wanted: expansion.div_ceil(4),
-            least: expansion,
-            most: expansion,
-            stretch: 1.0,
-            gate_errors: 0.5,
-        }
-    }
-
-    /// On average somewhat less work than a plain beam of this width.
-    pub fn adaptive(wanted: usize, expansion: usize) -> Self {
-        // A first neighbour may be at no distance at all, which no stretch would get past.
-        let wanted = wanted.max(expansion.min(10));
-        let doublings = (expansion as f32 / wanted as f32).log2();
-        Self {
-            expansion,
-            wanted,
-            least: wanted + (expansion - wanted) / 4,
-            most: 4 * expansion,
-            stretch: (0.075 * doublings).exp2(),
-            gate_errors: (0.4 + 0.2 * doublings).min(1.5),
-        }
-    }
-}
 
 /// The working memory of a walk, kept from one to the next.
 #[derive(Default)]
@@ -80,13 +41,24 @@ pub struct Walk {
 }
 
 impl Walk {
-    /// Goes greedily from the entry down to `level`, and leaves the node to start from in the pool.
+    /// Hops from the entry down to `level`, and leaves the node to start from in the pool. Signs
+    /// alone steer it, since the search that follows makes up for their errors.
     pub fn descend(&mut self, kernel: impl Kernel, space: &Space, graph: &Graph, level: usize) {
         let Some(entry) = graph.entry else { return self.pool.reset(1) };
-        self.start_at(kernel, space, entry);
-        for layer in graph.layers[..=level_of(entry)].iter().skip(level + 1).rev() {
-            self.search(kernel, space, layer, Pace { gate_errors: 0.0, ..Pace::fixed(1) });
-        }
+        let mut best = Scored::new(f32::INFINITY, entry);
+        compiled!(kernel, {
+            for above in (level + 1..=level_of(entry)).rev() {
+                loop {
+                    graph.layers[above - 1].prefetch(best.node());
+                    match self.nearest_link(kernel, space, &graph.layers[above], best.node()) {
+                        Some(link) if link < best => best = link,
+                        _ => break,
+                    }
+                }
+            }
+            space.codes.nibbles.prefetch(best.node());
+        });
+        self.start_at(kernel, space, best.node());
     }
 
     pub fn start_at(&mut self, kernel: impl Kernel, space: &Space, node: Node) {
@@ -104,16 +76,21 @@ impl Walk {
             self.restart(space, pace.most, |entry| entry);
             self.tighten(space, pace);
             for round in 0.. {
+                let (opening, approaching) = (round < OPENING_ROUNDS, round < APPROACH_ROUNDS);
+                let nodes = if opening { 1 } else { NODES_A_ROUND };
+                let known = self.visited.nodes().len();
                 // Once close, a walk expands before it scores, so each hides the other's reads.
-                let early = round >= 2 && pace.most > 1 && self.gather(space, layer);
+                let early = !opening && self.gather(space, layer, nodes);
                 if !self.admitted.is_empty() {
                     self.score(kernel, space, layer);
                     self.tighten(space, pace);
                 }
-                if !early && !self.gather(space, layer) && self.glances.is_empty() {
+                if !early && !self.gather(space, layer, nodes) && self.settled == known {
                     break;
                 }
-                self.admit(kernel, space, pace, round < APPROACH_ROUNDS);
+                let ready = if early && !approaching { known } else { self.visited.nodes().len() };
+                self.glance(kernel, space, pace, ready);
+                self.admit(kernel, space, approaching);
             }
         })
     }
@@ -148,7 +125,7 @@ impl Walk {
             };
             self.restart(space, expansion, &mut measure);
             self.limit = self.pool.distance_at(expansion);
-            while self.gather(space, layer) {
+            while self.gather(space, layer, NODES_A_ROUND) {
                 let fresh = &self.visited.nodes()[self.settled..];
                 self.settled += fresh.len();
                 fresh.iter().for_each(|&node| space.codes.nibbles.prefetch(node));
@@ -192,29 +169,50 @@ impl Walk {
         self.settled = self.visited.nodes().len();
     }
 
-    /// Visits the links of the next few nodes, and says whether there were any such nodes.
     #[inline(always)]
-    fn gather(&mut self, space: &Space, layer: &Layer) -> bool {
+    fn nearest_link(
+        &mut self,
+        kernel: impl Kernel,
+        space: &Space,
+        layer: &Layer,
+        node: Node,
+    ) -> Option<Scored> {
+        let row = layer.row(node);
+        if row[0] == node {
+            return None;
+        }
+        row.iter().for_each(|&link| space.codes.heads.prefetch(link));
+        self.glances.clear();
+        space.codes.glance(kernel, &self.query, 0.0, 0.0, row, &mut self.glances);
+        let links = row.iter().zip(&self.glances).filter(|&(&link, _)| Some(link) != self.hidden);
+        links.map(|(&link, &glance)| Scored::new(glance, link)).min()
+    }
+
+    /// Visits the links of the next `nodes`, and says whether there were any such nodes.
+    #[inline(always)]
+    fn gather(&mut self, space: &Space, layer: &Layer, nodes: usize) -> bool {
         let heads = space.codes.heads.view();
-        for round in 0..NODES_A_ROUND {
+        for round in 0..nodes {
             let Some(node) = self.pool.expand(self.limit) else { return round > 0 };
             self.visited.extend(layer.row(node), |node| heads.prefetch(node));
         }
         true
     }
 
+    /// Estimates the first `ready` visited nodes by their signs, and any that fill the last batch.
     #[inline(always)]
-    fn admit(&mut self, kernel: impl Kernel, space: &Space, pace: Pace, approaching: bool) {
+    fn glance(&mut self, kernel: impl Kernel, space: &Space, pace: Pace, ready: usize) {
+        let done = self.settled + self.glances.len();
+        let fresh = &self.visited.nodes()[done..];
+        let fresh = &fresh[..fresh.len().min((ready - done).next_multiple_of(SIGN_BATCH))];
+        space.codes.heads.view().prefetch_again(fresh);
+        let (errors, limit) = (pace.gate_errors, self.limit);
+        space.codes.glance(kernel, &self.query, errors, limit, fresh, &mut self.glances);
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, kernel: impl Kernel, space: &Space, approaching: bool) {
         let unsettled = &self.visited.nodes()[self.settled..];
-        let fresh = &unsettled[self.glances.len()..];
-        space.codes.glance(
-            kernel,
-            &self.query,
-            pace.gate_errors,
-            self.limit,
-            fresh,
-            &mut self.glances,
-        );
         let mut horizon = self.limit;
         if self.glances.len() < MOST_WAITING && self.pool.upcoming(horizon).is_some() {
             horizon = horizon.min(self.pool.horizon(HORIZON));
@@ -245,6 +243,7 @@ impl Walk {
 
     #[inline(always)]
     fn score(&mut self, kernel: impl Kernel, space: &Space, layer: &Layer) {
+        space.codes.nibbles.view().prefetch_again(&self.admitted);
         space.codes.estimate(kernel, &self.query, 0.0, &self.admitted, &mut self.scores);
         // One just past the limit is not worth expanding, but may yet be a hit on its floats.
         let doubt = space.codes.error(&self.query, self.admitted[0], self.limit);
@@ -264,9 +263,7 @@ impl Walk {
     #[inline(always)]
     fn tighten(&mut self, space: &Space, pace: Pace) {
         self.limit = self.pool.distance_at(pace.least);
-        if pace.most > pace.least
-            && let Some(wanted) = self.pool.entries().get(pace.wanted - 1)
-        {
+        if let Some(wanted) = self.pool.entries().get(pace.wanted - 1) {
             let span = wanted.distance() - space.least_distance(self.query.norm, wanted.node());
             let stretched = wanted.distance() + (pace.stretch - 1.0) * span;
             self.limit = self.limit.max(stretched).min(self.pool.distance_at(pace.most));

@@ -33,7 +33,7 @@ pub struct Settings {
     pub metric: Metric,
     /// Links a node in the upper layers; the base has twice as many. 0 asks for the default.
     pub connectivity: usize,
-    /// How many candidates a node's links are chosen from. 0 asks for the default.
+    /// About how many candidates a node's links are chosen from. 0 asks for the default.
     pub expansion_add: usize,
 }
 
@@ -51,7 +51,7 @@ impl Settings {
             }
         }
         self.connectivity = if self.connectivity == 0 { 16 } else { self.connectivity.max(2) };
-        self.expansion_add = if self.expansion_add == 0 { 120 } else { self.expansion_add.max(8) };
+        self.expansion_add = if self.expansion_add == 0 { 100 } else { self.expansion_add.max(8) };
         Ok(self)
     }
 }

@@ -223,7 +223,7 @@ impl Index {
         let codes = &self.space.codes;
         walk.query.encode(kernel, codes, ranking.origin);
         if *gated || plan.expansion <= plan.widest {
-            walk.query.tabulate(kernel);
+            walk.query.tabulate(kernel, codes);
         }
         let narrowed: Vec<Node>;
         let rest = if self.shortlist_by_graph(

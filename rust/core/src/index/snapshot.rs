@@ -12,7 +12,7 @@ use crate::slots::NONE;
 use crate::{Error, Isa, Metric, Node, Result};
 
 /// The version of the bytes that [`Index::dump`] writes.
-pub const LAYOUT: u32 = 2;
+pub const LAYOUT: u32 = 3;
 /// A number, so that a machine of the other byte order refuses the snapshot.
 const MAGIC: u32 = u32::from_le_bytes(*b"HWIX");
 const PAGE: usize = 1024;

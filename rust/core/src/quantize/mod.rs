@@ -19,9 +19,11 @@ use crate::{Metric, Node, Result, parallel};
 /// The best step of a uniform 16-level quantiser for a unit Gaussian.
 const CODE_STEP: f32 = 0.3352;
 const CODE_MIDDLE: f32 = 7.5;
-/// Standard errors of a product with a unit vector, in units of the code's scale.
+/// The standard error of a product with a unit vector, in units of the code's scale.
 const CODE_ERROR: f32 = 0.33;
-const SIGN_ERROR: f32 = 0.6;
+/// Signs cover at most so many blocks, which with the factors fill two cache lines. More would
+/// rule out few more nodes than they cost to read.
+const MOST_SIGN_BLOCKS: usize = 7;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -50,6 +52,9 @@ pub struct Frame {
     rotated_centre: Vec<f32>,
     rotation: Rotation,
     blocks: usize,
+    sign_blocks: usize,
+    /// The standard error of a sign code's product with a unit vector, in units of its scale.
+    sign_error: f32,
 }
 
 /// A vector in a [`Frame`].
@@ -65,6 +70,8 @@ impl Frame {
         let (rotation, mut rotated_centre) = (Rotation::new(blocks), centre.clone());
         rotated_centre.resize(blocks * BLOCK, 0.0);
         rotation.apply(Plain, &mut rotated_centre, &mut Vec::new());
+        let sign_blocks = blocks.min(MOST_SIGN_BLOCKS);
+        let share = sign_blocks as f32 / blocks as f32;
         Self {
             metric,
             centre_square: Plain.dot(&centre, &centre),
@@ -72,6 +79,8 @@ impl Frame {
             rotated_centre,
             rotation,
             blocks,
+            sign_blocks,
+            sign_error: (share * (1.0 - share * std::f32::consts::FRAC_2_PI)).sqrt(),
         }
     }
 
@@ -120,12 +129,11 @@ impl Frame {
         let Placed { values, spare } = placed;
         let square = kernel.dot(values, values);
         let per_step = ratio(1.0, CODE_STEP * (square / values.len() as f32).sqrt());
-        let (signs, rest) = head.split_at_mut(self.blocks * BLOCK / 8);
+        let (signs, rest) = head.split_at_mut(self.sign_blocks * BLOCK / 8);
 
         let blocks = values.as_chunks::<BLOCK>().0.iter().zip(spare.as_chunks_mut::<BLOCK>().0);
-        let outputs =
-            code.as_chunks_mut::<{ BLOCK / 2 }>().0.iter_mut().zip(signs.as_chunks_mut::<16>().0);
-        for ((values, decoded), (code, signs)) in blocks.zip(outputs) {
+        let mut signs = signs.as_chunks_mut::<8>().0.iter_mut();
+        for ((values, decoded), code) in blocks.zip(code.as_chunks_mut::<{ BLOCK / 2 }>().0) {
             let mut levels = [0_u8; BLOCK];
             for place in 0..BLOCK {
                 levels[place] = round(values[place] * per_step + CODE_MIDDLE, 0.0, 15.0) as u8;
@@ -134,13 +142,14 @@ impl Frame {
             for (place, byte) in code.iter_mut().enumerate() {
                 *byte = levels[place] | levels[BLOCK / 2 + place] << 4;
             }
-            for (levels, signs) in levels.as_chunks::<64>().0.iter().zip(signs.as_chunks_mut().0) {
+            for (levels, signs) in levels.as_chunks::<64>().0.iter().zip(&mut signs) {
                 *signs = kernel.nonzero_bits(&levels.map(|level| level & 8)).to_le_bytes();
             }
         }
         let code_scale = ratio(square, kernel.dot(values, spare));
-        spare.iter_mut().for_each(|level| *level = 1_f32.copysign(*level));
-        let sign_scale = ratio(square, kernel.dot(values, spare));
+        let signed = self.sign_blocks * BLOCK;
+        spare[..signed].iter_mut().for_each(|level| *level = 1_f32.copysign(*level));
+        let sign_scale = ratio(square, kernel.dot(&values[..signed], &spare[..signed]));
         let factors = Factors { half_square: square / 2.0, sign_scale, code_scale, lift };
         let start = rest.len() - size_of::<Factors>();
         rest[start..].copy_from_slice(bytemuck::bytes_of(&factors));
@@ -149,19 +158,19 @@ impl Frame {
 
 pub struct Codes {
     pub frame: Frame,
-    /// Each node's sign bits and then its [`Factors`]: one cache line, up to 384 dimensions.
+    /// Each node's sign bits and then its [`Factors`]: one cache line up to 384 dimensions, else two.
     pub heads: Table<u8>,
     pub nibbles: Table<u8>,
 }
 
 impl Codes {
     pub fn new(metric: Metric, centre: Vec<f32>) -> Result<Self> {
-        let blocks = centre.len().div_ceil(BLOCK);
-        let head = blocks * BLOCK / 8 + size_of::<Factors>();
+        let frame = Frame::new(metric, centre);
+        let head = frame.sign_blocks * BLOCK / 8 + size_of::<Factors>();
         Ok(Self {
-            frame: Frame::new(metric, centre),
-            heads: Table::new(head.next_multiple_of(if blocks == 1 { 32 } else { CACHE_LINE }))?,
-            nibbles: Table::new(blocks * BLOCK / 2)?,
+            heads: Table::new(head.next_multiple_of(if head <= 32 { 32 } else { CACHE_LINE }))?,
+            nibbles: Table::new(frame.blocks * BLOCK / 2)?,
+            frame,
         })
     }
 
@@ -257,7 +266,8 @@ impl Codes {
         out: &mut Vec<f32>,
     ) {
         let Query { offset, square_weight, sign_step, .. } = *query;
-        let shift = errors * SIGN_ERROR * query.reach(distance) - sign_step * query.sign_total;
+        let shift =
+            errors * self.frame.sign_error * query.reach(distance) - sign_step * query.sign_total;
         let (heads, tables, step) = (self.heads.view(), query.tables.as_slice(), 2.0 * sign_step);
         in_batches::<SIGN_BATCH>(
             nodes,

@@ -108,16 +108,17 @@ impl Query {
     }
 
     /// Gets ready to be compared with sign codes too.
-    pub fn tabulate(&mut self, kernel: impl Kernel) {
+    pub fn tabulate(&mut self, kernel: impl Kernel, codes: &Codes) {
         compiled!(kernel, {
             let deviation = self.norm / ((self.values.len() * BLOCK) as f32).sqrt();
             self.sign_step = deviation / SIGN_LEVELS_PER_DEVIATION;
             let (per_step, most) = (ratio(self.step, self.sign_step), SIGN_LEVELS as f32);
             // The last tables of an odd number of blocks must stay half zero.
-            self.tables.truncate(self.values.len() / 2);
-            self.tables.resize(self.values.len().div_ceil(2), SignTables::default());
+            let blocks = codes.frame.sign_blocks;
+            self.tables.truncate(blocks / 2);
+            self.tables.resize(blocks.div_ceil(2), SignTables::default());
             let mut total = 0;
-            for (block, values) in self.values.iter().enumerate() {
+            for (block, values) in self.values[..blocks].iter().enumerate() {
                 let mut levels = [0; BLOCK];
                 for (level, &value) in levels.iter_mut().zip(values) {
                     let rounded = round(f32::from(value) * per_step, -most, most);
