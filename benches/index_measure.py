@@ -34,7 +34,7 @@ QUERIES = 1_000
 BUILD_THREADS = 2
 MAX_EFFORT = 2_600
 SLOWEST_SWEPT = 300  # queries a second
-TIMINGS = 3
+TIMINGS = 5
 SECONDS_A_TIMING = 0.08
 CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 Clock = Callable[[], float]
@@ -92,16 +92,25 @@ def measure(name: str, variant: str, clock_name: str) -> Measurement:
     }
     # Processor time says nothing about how two threads scale.
     modes = [mode for mode, (_, threads) in MODES.items() if clock_name == "wall" or threads == 1]
-    speeds = {}
+    cells = {}
     for recall in RECALLS:
         brackets = {tuning: _bracket(curve, recall) for tuning, curve in curves.items()}
         if reached := [tuning for tuning in brackets if brackets[tuning]]:
             tuning = max(reached, key=lambda each: _speed_at(brackets[each], recall))
-            timed = partial(_timed, contender, tuning, dataset.queries[: 2 * QUERIES], clock)
-            speeds[str(recall)] = {
-                mode: _speed_at([timed(mode, point) for point in brackets[tuning]], recall)
-                for mode in modes
-            }
+            cells |= {(recall, mode): (tuning, brackets[tuning]) for mode in modes}
+    timed = partial(_timed, contender, dataset.queries[: 2 * QUERIES], clock)
+    # The cells take turns, so that a slow second of the machine cannot decide any one of them.
+    rounds = [
+        {
+            (recall, mode): _speed_at([timed(timing, mode, tuning, p) for p in bracket], recall)
+            for (recall, mode), (tuning, bracket) in cells.items()
+        }
+        for timing in range(TIMINGS)
+    ]
+    speeds: dict[str, dict[str, float]] = {}
+    for recall, mode in cells:
+        median = statistics.median(each[recall, mode] for each in rounds)
+        speeds.setdefault(str(recall), {})[mode] = median
     points = sorted(itertools.chain(*curves.values()), key=lambda point: -point.recall)
     frontier = [p for at, p in enumerate(points) if all(q.speed < p.speed for q in points[:at])]
     facts = (contender.instructions(), build_seconds, bytes_a_vector, default_recall)
@@ -182,15 +191,15 @@ def _speed_at(bracket: list[Point], recall: float) -> float:
 
 
 def _timed(
-    contender: Contender, tuning: float, queries: Vectors, clock: Clock, mode: str, point: Point
+    contender: Contender, queries: Vectors, clock: Clock, timing: int, mode: str, tuning: float, point: Point
 ) -> Point:
-    """The point with the median of several timings in one mode, each on the next queries."""
+    """The point with its speed in one mode. Each timing starts at other queries."""
     batch, threads = MODES[mode]
     callers = 1 if batch else threads
     size = int(np.clip(point.speed * SECONDS_A_TIMING, 100, QUERIES)) if batch else 1
     together = threading.Barrier(callers)
 
-    def call(caller: int, timing: int) -> float:
+    def call(caller: int) -> float:
         share = np.roll(queries, (timing * callers + caller) * len(queries) // 7, axis=0)
         batches = [share[start : start + size] for start in range(0, len(share) - size + 1, size)]
         calls = batches if batch else contender.singles(share)
@@ -200,8 +209,7 @@ def _timed(
         return _rate(search, calls, size, clock)
 
     with ThreadPoolExecutor(callers) as pool:
-        rates = [sum(pool.map(call, range(callers), [t] * callers)) for t in range(TIMINGS)]
-    return replace(point, speed=statistics.median(rates))
+        return replace(point, speed=sum(pool.map(call, range(callers))))
 
 
 def _rate(search: Search, calls: list[Vectors], queries_a_call: int, clock: Clock) -> float:

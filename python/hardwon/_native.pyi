@@ -3,7 +3,7 @@ from typing import Protocol, Self, final, type_check_only
 import numpy as np
 from numpy.typing import NDArray
 
-from hardwon.engine.contract import Keys, Mask, Metric, Progress, Vectors, VectorSource
+from hardwon.engine.contract import Buffer, Keys, Mask, Metric, Progress, Vectors, VectorSource
 from hardwon.engine.qtable import Rule, Steps, Table
 
 __all__ = ["LAYOUT", "Index", "kernel", "kernels", "pairwise", "qtable"]
@@ -36,7 +36,7 @@ class Index:
     ) -> Self: ...
     @staticmethod
     def load(
-        snapshot: bytes | bytearray, ndim: int, metric: Metric, source: VectorSource | None
+        snapshot: Buffer, ndim: int, metric: Metric, source: VectorSource | None
     ) -> Index: ...
     @staticmethod
     def restore(snapshot: bytes, metric: Metric, keys: Keys, vectors: Vectors) -> Index: ...

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 from hardwon.errors import EngineError
 
 if TYPE_CHECKING:
-    from hardwon.engine.contract import Keys, Metric, VectorIndex, Vectors, VectorSource
+    from hardwon.engine.contract import Buffer, Keys, Metric, VectorIndex, Vectors, VectorSource
 
 
 class EngineName(str):
@@ -31,7 +31,7 @@ class Backend(Protocol):
         """An empty index. A setting of 0 asks for the engine's default."""
 
     def load_index(
-        self, snapshot: bytes | bytearray, ndim: int, metric: Metric, source: VectorSource
+        self, snapshot: Buffer, ndim: int, metric: Metric, source: VectorSource
     ) -> VectorIndex:
         """The index that wrote `snapshot`, or `DamagedError`. Loading never calls `source`.
 

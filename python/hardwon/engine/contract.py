@@ -10,6 +10,7 @@ Metric: TypeAlias = Literal["cos", "ip", "l2sq"]
 Keys: TypeAlias = NDArray[np.uint64]
 Vectors: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]
+Buffer: TypeAlias = bytes | bytearray | memoryview
 Progress: TypeAlias = Callable[[int, int], object]
 """Called with (done, total) during long work."""
 VectorSource: TypeAlias = Callable[[Keys], Vectors]

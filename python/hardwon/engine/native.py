@@ -1,7 +1,7 @@
 """The native engine: the Rust extension's index, with nothing between it and the caller."""
 
 from hardwon import _native
-from hardwon.engine.contract import Keys, Metric, VectorIndex, Vectors, VectorSource
+from hardwon.engine.contract import Buffer, Keys, Metric, VectorIndex, Vectors, VectorSource
 
 LAYOUT = _native.LAYOUT
 pairwise = _native.pairwise
@@ -16,7 +16,7 @@ def new_index(
 
 
 def load_index(
-    snapshot: bytes | bytearray, ndim: int, metric: Metric, source: VectorSource
+    snapshot: Buffer, ndim: int, metric: Metric, source: VectorSource
 ) -> VectorIndex:
     return _native.Index.load(snapshot, ndim, metric, source)
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_digest
 
 from hardwon.engine import usearch_graph
 from hardwon.engine.checks import check_query
-from hardwon.engine.contract import Keys, Mask, Metric, Progress, Vectors, VectorSource
+from hardwon.engine.contract import Buffer, Keys, Mask, Metric, Progress, Vectors, VectorSource
 from hardwon.engine.exact import (
     Distances,
     Slots,
@@ -280,7 +280,7 @@ def new_index(
 
 
 def load_index(
-    snapshot: bytes | bytearray, ndim: int, metric: Metric, source: VectorSource | None
+    snapshot: Buffer, ndim: int, metric: Metric, source: VectorSource | None
 ) -> PythonIndex:
     body, checksum = memoryview(snapshot)[:-8], snapshot[-8:]
     if xxh3_64_digest(body) != checksum:

@@ -21,13 +21,12 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_digest
 
 from hardwon.engine.checks import MAX_NDIM, check_vectors
-from hardwon.engine.contract import Keys, Metric, Vectors
+from hardwon.engine.contract import Buffer, Keys, Metric, Vectors
 from hardwon.errors import DamagedError, FormatError, InputError
 from hardwon.files import check_path, drafting, explained
 from hardwon.index.arguments import MAX_CONNECTIVITY, MAX_EXPANSION, check_distinct
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Buffer: TypeAlias = bytes | bytearray | memoryview
 Source: TypeAlias = PathLike | Buffer
 
 MAGIC = b"\x89HWINDEX"

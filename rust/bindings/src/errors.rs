@@ -6,6 +6,7 @@ use hardwon_core::Error;
 use pyo3::{PyErr, PyResult, Python, import_exception};
 
 use crate::fork::Running;
+use crate::gil;
 
 import_exception!(hardwon.errors, DamagedError);
 import_exception!(hardwon.errors, EngineError);
@@ -33,7 +34,7 @@ pub fn guarded<R: Send>(py: Python<'_>, work: impl FnOnce() -> R + Send) -> PyRe
         let _running = running;
         catch_unwind(AssertUnwindSafe(work))
     };
-    py.detach(run).map_err(|panic| {
+    gil::released(py, run).map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
         EngineError::new_err(format!("a bug in the native engine stopped this call: {cause}"))

@@ -3,6 +3,7 @@
 mod arrays;
 mod errors;
 mod fork;
+mod gil;
 mod index;
 mod qtable;
 mod shared;
