@@ -2,7 +2,7 @@
 
 use crate::kernels::prefetch;
 use crate::metric::Vector;
-use crate::table::Table;
+use crate::table::{CACHE_LINE, Table};
 use crate::{Node, Result};
 
 #[derive(Clone, Copy)]
@@ -11,6 +11,8 @@ struct Place {
     square: f32,
 }
 
+/// The most vectors that are read side by side.
+pub const WARMED_TOGETHER: usize = 12;
 const ABSENT: Place = Place { row: u32::MAX, square: 0.0 };
 
 pub struct Floats {
@@ -44,10 +46,17 @@ impl Floats {
         }
     }
 
+    /// Reads some vectors side by side, which memory serves faster than one after another.
     #[inline(always)]
-    pub fn prefetch(&self, node: Node) {
-        if let Some(place) = self.place(node) {
-            self.table.prefetch(place.row);
+    pub fn warm(&self, nodes: impl Iterator<Item = Node>) {
+        let mut vectors: [&[f32]; WARMED_TOGETHER] = [&[]; _];
+        let loaded = nodes.filter_map(|node| self.get(node));
+        let count = vectors.iter_mut().zip(loaded).map(|(to, from)| *to = from.values).count();
+        for place in (0..self.table.width()).step_by(CACHE_LINE / size_of::<f32>()) {
+            for vector in &vectors[..count] {
+                // SAFETY: a reference is valid to read.
+                unsafe { std::ptr::read_volatile(&raw const vector[place]) };
+            }
         }
     }
 

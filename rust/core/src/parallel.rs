@@ -7,7 +7,12 @@ use std::thread;
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
-/// Runs `work` on every job and returns the results in order. 0 threads means one for each core.
+/// How many threads to use. Asking for 0 gives one for each core.
+pub fn usable(threads: usize) -> usize {
+    if threads == 0 { *CORES } else { threads.min(*CORES) }
+}
+
+/// Runs `work` on every job and returns the results in order.
 pub fn map<J: Send, R: Send>(
     threads: usize,
     jobs: impl ExactSizeIterator<Item = J> + Send,
@@ -16,7 +21,7 @@ pub fn map<J: Send, R: Send>(
     if threads == 1 || jobs.len() <= 1 {
         return jobs.map(work).collect();
     }
-    let threads = if threads == 0 { *CORES } else { threads.min(*CORES) }.min(jobs.len());
+    let threads = usable(threads).min(jobs.len());
     let queue = Mutex::new(jobs.enumerate());
     let next = || queue.lock().expect("taking a job does not panic").next();
     let drain = || Vec::from_iter(std::iter::from_fn(next).map(|(place, job)| (place, work(job))));

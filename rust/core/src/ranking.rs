@@ -1,6 +1,7 @@
 //! The final ranking of keys, on floats.
 
 use crate::Node;
+use crate::floats::WARMED_TOGETHER;
 use crate::hnsw::Scored;
 use crate::kernels::{Kernel, compiled};
 use crate::metric::Vector;
@@ -10,9 +11,10 @@ use crate::space::Space;
 /// A result, or the nodes whose floats must be loaded first.
 pub type Loaded<T> = Result<T, Vec<Node>>;
 
-/// Floats that take more bytes than this are prefetched, so many vectors ahead.
+/// Floats that take more bytes than this are read into the cache a few vectors at a time.
 const CACHED_BYTES: usize = 1 << 21;
-const AHEAD: usize = 1;
+/// Once there are `k` hits, each new one may end the ranking, so only so many are read ahead.
+const RUNNERS_UP: usize = 4;
 
 /// The `k` nearest of some items, which come nearly in order.
 pub struct Nearest<T> {
@@ -59,10 +61,10 @@ impl Ranking<'_> {
     pub fn rescore(&mut self, kernel: impl Kernel, shortlist: &mut [Scored]) -> Loaded<f32> {
         let (floats, metric) = (&self.space.floats, self.space.metric());
         let scattered = floats.table.bytes() > CACHED_BYTES;
-        let mut unloaded = Vec::new();
+        let (mut unloaded, mut warmed) = (Vec::new(), 0);
         shortlist.sort_unstable();
         if scattered {
-            self.prefetch(&shortlist[..shortlist.len().min(self.hits.k + 2 * AHEAD)]);
+            self.prefetch(&shortlist[..shortlist.len().min(self.hits.k + RUNNERS_UP)]);
         }
         compiled!(
             kernel,
@@ -71,11 +73,8 @@ impl Ranking<'_> {
                 if entry.distance() > limit {
                     break;
                 }
-                if scattered
-                    && let Some(next) = shortlist.get(place + AHEAD)
-                    && next.distance() <= limit
-                {
-                    floats.prefetch(next.node());
+                if scattered && place == warmed {
+                    warmed += self.warm(&shortlist[place..], limit);
                 }
                 let Some(vector) = floats.get(entry.node()) else {
                     unloaded.push(entry.node());
@@ -99,6 +98,16 @@ impl Ranking<'_> {
         }
     }
 
+    /// Reads the floats of the next entries that are likely to be ranked, and says of how many.
+    #[inline(always)]
+    fn warm(&self, rest: &[Scored], limit: f32) -> usize {
+        let lacking = self.hits.k - self.hits.items.len();
+        let most = if lacking == 0 { RUNNERS_UP } else { lacking.min(WARMED_TOGETHER) };
+        let next = rest.iter().take(most).take_while(|entry| entry.distance() <= limit);
+        self.space.floats.warm(next.clone().map(|entry| entry.node()));
+        next.count()
+    }
+
     /// Each hit takes two chains of dependent reads. This starts them all, a step at a time.
     fn prefetch(&self, likely: &[Scored]) {
         let (floats, nodes) = (&self.space.floats, likely.iter().map(|entry| entry.node()));
@@ -106,10 +115,9 @@ impl Ranking<'_> {
             floats.prefetch_place(node);
             self.slots.prefetch_owner(node);
         }
-        for node in nodes.clone() {
+        for node in nodes {
             floats.prefetch_start(node);
             self.slots.prefetch_key(node);
         }
-        nodes.take(AHEAD).for_each(|node| floats.prefetch(node));
     }
 }

@@ -23,6 +23,8 @@ const GATED_SCAN: usize = 256;
 const THOROUGH_ERRORS: f32 = 4.0;
 const QUICK_ERRORS: f32 = 2.5;
 const QUERIES_A_JOB: usize = 4 * QUERY_TILE;
+/// In a scan of floats, up to so many queries share each pass over them.
+const QUERIES_A_PASS: usize = 32 * QUERY_TILE;
 /// The `k` for which the default expansion is measured.
 pub(super) const CALIBRATED_K: usize = 10;
 pub(super) const LEAST_EXPANSION: usize = 32;
@@ -89,11 +91,15 @@ impl Index {
         if width == 0 {
             return Ok(found);
         }
-        let outputs = found
-            .keys
-            .chunks_mut(QUERIES_A_JOB * width)
-            .zip(found.distances.chunks_mut(QUERIES_A_JOB * width));
-        let jobs = queries.chunks(QUERIES_A_JOB * ndim).zip(outputs);
+        let mut job = QUERIES_A_JOB;
+        if plan.on_floats && count > job {
+            let passes =
+                count.div_ceil(QUERIES_A_PASS).next_multiple_of(parallel::usable(search.threads));
+            job = count.div_ceil(passes).next_multiple_of(QUERY_TILE).max(job);
+        }
+        let outputs =
+            found.keys.chunks_mut(job * width).zip(found.distances.chunks_mut(job * width));
+        let jobs = queries.chunks(job * ndim).zip(outputs);
         let unloaded = parallel::map(search.threads, jobs, |(queries, (keys, distances))| {
             let answers = SCRATCH.with_borrow_mut(|scratch| {
                 dispatch!(self.isa, |kernel| self.answer(kernel, &plan, queries, scratch))
