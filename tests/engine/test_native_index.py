@@ -101,7 +101,7 @@ def test_recall_survives_growing_by_one_while_drifting():
 
 @pytest.mark.parametrize("batch", [100, COUNT // 2])
 def test_churn_keeps_recall_and_size(index, snapshot, batch):
-    queries, random = embeddings(300, seed=1), np.random.default_rng(0)
+    queries, random = embeddings(3000, seed=1), np.random.default_rng(0)
     fresh = recall(index, queries, expansion=32)
     for turn in range(5):
         for part in random.permutation(keys(0, COUNT))[: COUNT // 2].reshape(-1, batch):

@@ -40,7 +40,7 @@ impl Pace {
             least: wanted + (expansion - wanted) / 4,
             most: 4 * expansion,
             stretch: (0.075 * doublings).exp2(),
-            gate_errors: (0.3 + 0.2 * doublings).min(1.5),
+            gate_errors: (0.4 + 0.2 * doublings).min(1.5),
         }
     }
 }
