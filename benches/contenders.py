@@ -202,13 +202,14 @@ STANDARD: Variants = {
     "hardwon": Hardwon,
     "symphonyqg:32bit": partial(SymphonyQG, nbits=32),
     "symphonyqg:8bit": partial(SymphonyQG, nbits=8),
+    "symphonyqg:32bit-wide-build": partial(SymphonyQG, nbits=32, ef_construction=400),
+    "symphonyqg:32bit-degree64": partial(SymphonyQG, nbits=32, max_degree=64),
     "faiss-ivf": FaissIvf,
     "faiss-hnsw": partial(FaissHnsw, M=16, ef_construction=128),
     "hnswlib": partial(Hnswlib, M=16, ef_construction=128),
     "usearch:f16": partial(Usearch, dtype="f16"),
 }
 THOROUGH: Variants = STANDARD | {
-    "symphonyqg:32bit-degree64": partial(SymphonyQG, nbits=32, max_degree=64),
     "symphonyqg:4bit": partial(SymphonyQG, nbits=4),
     "faiss-ivf:quarter": partial(FaissIvf, width=4),
     "faiss-hnsw:M32": partial(FaissHnsw, M=32, ef_construction=200),
@@ -218,9 +219,9 @@ THOROUGH: Variants = STANDARD | {
 }
 # Builds that take minutes each, of indexes that trail the other peers on the smaller sets.
 SLOW_BUILDS = {
-    "inner": ("usearch:f16", "symphonyqg:8bit"),
-    "wide": ("usearch:f16", "faiss-hnsw"),
-    "gcide": ("usearch:f16", "symphonyqg:8bit", "faiss-hnsw"),
+    "inner": ("usearch:f16",),
+    "wide": ("usearch:f16", "faiss-hnsw", "symphonyqg:32bit-degree64"),
+    "gcide": ("usearch:f16", "faiss-hnsw"),
 }
 DISTRIBUTIONS = ("numpy", "rabitqlib", "faiss-cpu", "hnswlib", "usearch")
 

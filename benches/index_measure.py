@@ -191,7 +191,13 @@ def _speed_at(bracket: list[Point], recall: float) -> float:
 
 
 def _timed(
-    contender: Contender, queries: Vectors, clock: Clock, timing: int, mode: str, tuning: float, point: Point
+    contender: Contender,
+    queries: Vectors,
+    clock: Clock,
+    timing: int,
+    mode: str,
+    tuning: float,
+    point: Point,
 ) -> Point:
     """The point with its speed in one mode. Each timing starts at other queries."""
     batch, threads = MODES[mode]

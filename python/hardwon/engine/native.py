@@ -15,9 +15,7 @@ def new_index(
     return _native.Index(ndim, metric, connectivity, expansion_add)
 
 
-def load_index(
-    snapshot: Buffer, ndim: int, metric: Metric, source: VectorSource
-) -> VectorIndex:
+def load_index(snapshot: Buffer, ndim: int, metric: Metric, source: VectorSource) -> VectorIndex:
     return _native.Index.load(snapshot, ndim, metric, source)
 
 
