@@ -2,9 +2,9 @@
 
 Each index is built once, on two threads, in a process of its own. Its search effort is swept
 until two settings at most a fifth apart lie on either side of each recall; both are timed and the
-speed is interpolated; a figure is the median of five such timings. "One at a time, 2 threads" is two Python
-threads that each send single queries. Memory is the growth of the resident set from before the
-build to after the first searches. A dash in a table means that the recall was not reached.
+speed is interpolated. A figure is the median of five such timings. "One at a time, 2 threads" is
+two Python threads that each send single queries. Memory is the growth of the resident set from
+before the build to after the first searches. A dash means that the recall was not reached.
 
 By default the three slowest sets leave out the builds that trail on the others.
 """

@@ -41,12 +41,22 @@ def blobs(random, count, ndim, centres, spread):
     return around * spread + random.standard_normal((count, ndim))
 
 
+def bands(random, count, ndim):
+    """All of a vector's weight lies in a few neighbouring coordinates."""
+    rows, starts = np.zeros((count, ndim)), random.integers(ndim - 40, size=(count, 1))
+    columns = starts + random.integers(40, size=(count, 12))
+    np.put_along_axis(rows, columns, random.random((count, 12)), axis=1)
+    return rows
+
+
 DATA = {
     "line": lambda random, count: random.standard_normal((count, 1)),
     "plane": lambda random, count: random.standard_normal((count, 2)),
     "uniform": lambda random, count: random.random((count, 100)),
     "blobs": lambda random, count: blobs(random, count, 64, 20, 6),
     "tight blobs": lambda random, count: blobs(random, count, 32, 8, 200),
+    "longer than its signs": lambda random, count: embeddings(count, ndim=1100),
+    "sparse and long": lambda random, count: bands(random, count, 1024),
     "varied norms": lambda random, count: embeddings(count) * random.lognormal(size=(count, 1)),
 }
 

@@ -17,17 +17,19 @@ static TURN_ENDS: AtomicU64 = AtomicU64::new(0);
 
 /// Runs `work` without the GIL.
 pub fn released<R: Send>(py: Python<'_>, work: impl FnOnce() -> R + Send) -> R {
+    // Made with the GIL, so that no fork can find it half made.
+    let start = *START;
     py.detach(|| {
         TURN_ENDS.store(0, Relaxed);
         let result = work();
-        await_turn();
+        await_turn(start);
         result
     })
 }
 
 /// Spins for one turn at most.
-fn await_turn() {
-    let now = || START.elapsed().as_nanos() as u64;
+fn await_turn(start: Instant) {
+    let now = || start.elapsed().as_nanos() as u64;
     let mut time = now();
     let patience = time + TURN_NANOSECONDS;
     let take = |time: u64| {
