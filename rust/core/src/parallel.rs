@@ -1,7 +1,7 @@
 //! Work shared among scoped threads. No pool outlives a call, so forking is safe.
 
 use std::num::NonZero;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, mpsc};
 use std::thread;
 
 static CORES: LazyLock<usize> =
@@ -27,8 +27,18 @@ pub fn map<J: Send, R: Send>(
     let drain = || Vec::from_iter(std::iter::from_fn(next).map(|(place, job)| (place, work(job))));
     let mut results = thread::scope(|scope| {
         // Where the system refuses a thread, the others take its share.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
-        let workers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let (starting, all_started) = mpsc::channel::<()>();
+        let spawn = |starting| {
+            let run = move || {
+                drop(starting);
+                drain()
+            };
+            thread::Builder::new().spawn_scoped(scope, run).ok()
+        };
+        let workers = Vec::from_iter(std::iter::repeat_n(starting, threads - 1).filter_map(spawn));
+        // A new thread may be queued behind this one for milliseconds. Sleeping until it starts
+        // lets the system wake this one on an idle core.
+        all_started.recv().ok();
         let mut results = drain();
         for worker in workers {
             results.extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
