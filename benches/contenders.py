@@ -219,9 +219,9 @@ THOROUGH: Variants = STANDARD | {
 }
 # Builds that take minutes each, of indexes that trail the other peers on the smaller sets.
 SLOW_BUILDS = {
-    "inner": ("usearch:f16",),
+    "inner": ("usearch:f16", "symphonyqg:32bit-degree64"),
     "wide": ("usearch:f16", "faiss-hnsw", "symphonyqg:32bit-degree64"),
-    "gcide": ("usearch:f16", "faiss-hnsw"),
+    "gcide": ("usearch:f16", "symphonyqg:8bit", "faiss-hnsw"),
 }
 DISTRIBUTIONS = ("numpy", "rabitqlib", "faiss-cpu", "hnswlib", "usearch")
 
