@@ -94,3 +94,50 @@ def test_cobertura_names_are_relative_to_its_sources(mem, tmp_path):
     mem.code.index(root.parent)
     mem.feedback.coverage(root.parent / "coverage.xml")
     assert [gap.id for gap in mem.code.gaps()] == ["shop/main.py::inner"]
+
+
+def _jacoco(mem, tmp_path, body):
+    (file := tmp_path / "jacoco.xml").write_text(f'<report name="r">{body}</report>')
+    found = mem.feedback.coverage(file)
+    return found.lines_covered, found.lines_total, found.branches_covered, found.branches_total
+
+
+def _counters(lines, branches):
+    return "".join(
+        f'<counter type="{kind}" covered="{covered}" missed="{missed}"/>'
+        for kind, (covered, missed) in (("LINE", lines), ("BRANCH", branches))
+    )
+
+
+@pytest.mark.parametrize("package", ["", "com/shop"])
+def test_jacoco_modules_may_each_have_a_file_of_one_name(mem, tmp_path, package):
+    def module(name, line):
+        source = f'<sourcefile name="Main.java"><line nr="3" {line}/></sourcefile>'
+        return f'<group name="{name}"><package name="{package}">{source}</package></group>'
+
+    server, client = module("app", 'ci="2" cb="2"'), module("app", 'mi="2" mb="2"')
+    body = f'<group name="server">{server}</group><group name="client">{client}</group>'
+    assert _jacoco(mem, tmp_path, body) == (1, 2, 2, 4)
+
+
+@pytest.mark.parametrize("named", ['sourcefilename="A.java"', ""], ids=["new", "old"])
+def test_jacoco_counts_classes_that_have_no_source_file(mem, tmp_path, named):
+    of_a = _counters((1, 0), (1, 1))
+    body = (
+        f'<package name="p"><class name="p/A" {named}>{of_a}</class>'
+        f'<class name="p/B">{_counters((2, 5), (0, 4))}</class>'
+        f'<sourcefile name="A.java"><line nr="1" ci="1" mb="1" cb="1"/>{of_a}</sourcefile>'
+        f"{_counters((3, 5), (1, 5))}</package>"
+    )
+    assert _jacoco(mem, tmp_path, body) == (3, 8, 1, 6)
+
+
+def test_jacoco_needs_line_numbers_but_no_source_files(mem, tmp_path):
+    unit = '<class name="A"><method name="f" desc="()V"/></class>'
+    body = f'<package name="">{unit}{_counters((1, 3), (0, 2))}</package>'
+    assert _jacoco(mem, tmp_path, body) == (1, 4, 0, 2)
+    for source in ("", '<sourcefile name="A.java"/>'):
+        with pytest.raises(ValueError, match="javac -g"):
+            _jacoco(mem, tmp_path, f'<package name="">{unit}{source}</package>')
+    with pytest.raises(ValueError, match="impossible LINE"):
+        _jacoco(mem, tmp_path, f'<package name="">{unit}{_counters((2**70, 0), (0, 0))}</package>')

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from xml.etree.ElementTree import Element
 
 import msgspec
@@ -26,6 +26,8 @@ class Report:
         self.files: dict[str, dict[int, int]] = defaultdict(dict)
         self.tests: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         self.branches: dict[tuple[object, ...], tuple[int, int]] = {}
+        self.unplaced: Counter[str] = Counter()
+        """Counts of code that the report measures, but puts in no file."""
 
     def add_line(self, path: str, line: int, hits: int) -> None:
         if not 0 <= line <= _MOST_HITS:
@@ -39,13 +41,14 @@ class Report:
         self.branches[place] = max(self.branches.get(place, (0, 0)), (covered, total))
 
     def counts(self) -> dict[str, int]:
-        return {
+        placed = {
             "lines_covered": sum(sum(map(bool, lines.values())) for lines in self.files.values()),
             "lines_total": sum(map(len, self.files.values())),
             "branches_covered": sum(covered for covered, _ in self.branches.values()),
             "branches_total": sum(total for _, total in self.branches.values()),
             "files": len(self.files),
         }
+        return {name: count + self.unplaced[name] for name, count in placed.items()}
 
 
 def parse_coverage(data: bytes, path: ReportPath) -> Report:
@@ -60,7 +63,7 @@ def parse_coverage(data: bytes, path: ReportPath) -> Report:
             _read_coverage_py(data.decode("utf-8-sig"), report)
         else:
             _read_lcov(data.decode("utf-8-sig"), report)
-        if not any(report.files.values()):
+        if not (any(report.files.values()) or report.unplaced["lines_total"]):
             raise InputError("it measures no lines")
     return report
 
@@ -68,6 +71,9 @@ def parse_coverage(data: bytes, path: ReportPath) -> Report:
 def _read_xml(root: Element, report: Report) -> None:
     if root.tag == "report":
         _read_jacoco(root, report)
+        has_lines = report.files or report.unplaced["lines_total"]
+        if not has_lines and root.find(".//method") is not None:
+            raise InputError("it measures no lines; compile with line numbers (javac -g)")
     elif root.tag == "coverage" and root.find("project") is None:
         _read_cobertura(root, report)
     else:
@@ -89,10 +95,14 @@ def _read_cobertura(root: Element, report: Report) -> None:
                 report.add_branches((path, number), *map(int, conditions.groups()))
 
 
-def _read_jacoco(root: Element, report: Report) -> None:
-    for package in root.iter("package"):
+def _read_jacoco(parent: Element, report: Report, modules: str = "") -> None:
+    # A group is a module. Two of them may each have a file of one name in one package.
+    for group in parent.iterfind("group"):
+        _read_jacoco(group, report, f"{modules}/{group.get('name', '')}")
+    for package in parent.iterfind("package"):
+        folder = f"{modules}/{package.get('name', '')}".rstrip("/")
         for source in package.iterfind("sourcefile"):
-            path = f"{package.get('name', '')}/{_attribute(source, 'name')}".lstrip("/")
+            path = f"{folder}/{_attribute(source, 'name')}".lstrip("/")
             for line in source.iterfind("line"):
                 number = int(_attribute(line, "nr"))
                 # JaCoCo counts the instructions that ran, and not how often.
@@ -100,6 +110,23 @@ def _read_jacoco(root: Element, report: Report) -> None:
                 covered, missed = int(line.get("cb", 0)), int(line.get("mb", 0))
                 if covered or missed:
                     report.add_branches((path, number), covered, covered + missed)
+        # Older versions name no class's file, so the classes' own counters cannot be added.
+        if any("sourcefilename" not in unit.attrib for unit in package.iterfind("class")):
+            for kind, counted in (("LINE", "lines"), ("BRANCH", "branches")):
+                covered, missed = (_beyond_files(package, kind, s) for s in ("covered", "missed"))
+                report.unplaced[f"{counted}_covered"] += covered
+                report.unplaced[f"{counted}_total"] += covered + missed
+
+
+def _beyond_files(package: Element, kind: str, status: str) -> int:
+    """What a package counts for its classes that were compiled without a source file's name."""
+    whole, in_files = (
+        sum(int(found.get(status, 0)) for found in package.iterfind(f"{path}[@type='{kind}']"))
+        for path in ("counter", "sourcefile/counter")
+    )
+    if whole > _MOST_HITS or in_files < 0:
+        raise InputError(f"package {package.get('name')!r} has an impossible {kind} counter")
+    return max(whole - in_files, 0)
 
 
 def _attribute(element: Element, name: str) -> str:
