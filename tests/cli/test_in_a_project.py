@@ -5,6 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
+
+from hardwon.cli import main
 
 MODELS = """
 class Vowels:
@@ -51,3 +54,44 @@ def test_a_small_backup_does_not_look_empty(cli, tmp_path):
     cli("kv", "set", "fruit", "banana")
     said = cli("backup", tmp_path / "copy.db.gz").stdout
     assert f"Wrote {round((tmp_path / 'copy.db.gz').stat().st_size / 1000)} kB" in said
+
+
+@pytest.fixture
+def in_a_subfolder(cli, tmp_path, monkeypatch):
+    """Runs commands that name no store, one folder below the project's."""
+    monkeypatch.delenv("HARDWON_DB", raising=False)
+    cli("kv", "set", "fruit", "banana", "--db", tmp_path / ".hardwon" / "memory.db")
+    (tmp_path / "src").mkdir()
+    monkeypatch.chdir(tmp_path / "src")
+    return lambda *args: CliRunner().invoke(main, args, catch_exceptions=False)
+
+
+def test_reading_in_a_subfolder_names_the_store_above_and_makes_none(in_a_subfolder, tmp_path):
+    above = str(tmp_path / ".hardwon" / "memory.db")
+    refused = in_a_subfolder("kv", "get", "fruit")
+    assert refused.exit_code == 1 and above in refused.stderr
+    assert above in in_a_subfolder("status").stdout
+    assert above not in in_a_subfolder("kv", "get", "fruit", "--db", "typo.db").stderr
+    assert "wait" in in_a_subfolder("task", "distill", "fix", "--step", "wait", "--success").stdout
+    assert "llm" in in_a_subfolder("task", "judge", "fix", "--step", "wait").stderr
+    assert os.listdir() == []
+
+
+def test_writing_in_a_subfolder_says_once_that_it_made_a_second_store(in_a_subfolder):
+    assert "Made a new store" in in_a_subfolder("kv", "set", "fruit", "plum").stderr
+    again = in_a_subfolder("kv", "get", "fruit")
+    assert "plum" in again.stdout and not again.stderr
+
+
+@pytest.mark.parametrize(
+    ("guess", "advice"),
+    [
+        ("feedback 56e9f00f --success", "`hardwon feedback recall ID --success`"),
+        ("feedback --success 56e9f00f", "`hardwon feedback recall ID --success`"),
+        ("route deploy", "`hardwon route task TASK`"),
+        ("plan plan.toml", "`hardwon plan find FILE`"),
+    ],
+)
+def test_a_forgotten_subcommand_is_answered_with_what_to_type(cli, guess, advice):
+    result = cli(*guess.split())
+    assert result.exit_code == 2 and advice in result.stderr

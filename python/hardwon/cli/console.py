@@ -8,13 +8,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import hardwon
+from hardwon.errors import MissingFileError
 
 if TYPE_CHECKING:
     from hardwon.memory import Memory
@@ -34,7 +35,30 @@ class Console:
     def open(self, *, create: bool = False) -> Memory:
         """Only commands that write pass `create`, so a mistyped path is an error for the rest."""
         self.find_embedder()
-        return self._cleanup.enter_context(hardwon.open(self.db, create=create))
+        advice = self.store_above()
+        try:
+            memory = self._cleanup.enter_context(hardwon.open(self.db, create=create))
+        except MissingFileError as error:
+            if advice:
+                raise MissingFileError(f"{error}; {advice}") from None
+            raise
+        if advice:
+            click.echo(_printable(f"Made a new store in this folder; {advice}"), err=True)
+        return memory
+
+    def store_above(self) -> str | None:
+        """Advice for one who has named no store, and has one only in a folder further up."""
+        from hardwon.memory import DEFAULT_PATH
+
+        if self.db is not None or os.environ.get("HARDWON_DB") or os.path.exists(DEFAULT_PATH):
+            return None
+        from pathlib import Path
+
+        with suppress(FileNotFoundError):  # The current folder may have been deleted.
+            for folder in Path.cwd().parents:
+                if os.path.isfile(store := folder / DEFAULT_PATH):
+                    return f"to use the one at {store}, name it with --db or $HARDWON_DB"
+        return None
 
     def find_embedder(self, reference: str | None = None) -> None:
         """Let an embedder's module be in the current folder, as it may be for a script."""
@@ -91,6 +115,28 @@ def with_console(function: Callable[..., None]) -> Callable[..., None]:
             raise SystemExit(1) from error
 
     return run
+
+
+class HintingGroup(click.Group):
+    """A group whose name invites use without a subcommand. `hint` says what to type instead."""
+
+    def __init__(self, *args: Any, hint: str, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._hint = hint
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ctx.fail(f"{error.format_message()}\n{self._hint}")
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.UsageError as error:
+            ctx.fail(f"{error.format_message()}\n{self._hint}")
 
 
 class _Json(click.ParamType):  # type: ignore[type-arg]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.cli.console import Console, table, with_console
+from hardwon.cli.console import Console, HintingGroup, table, with_console
 
 if TYPE_CHECKING:
     from hardwon.feedback import CoverageSession, TestRun
@@ -50,7 +50,12 @@ def _covered(session: CoverageSession) -> str:
     return f"{session.rate:.1%} of lines{lines}{gain}"
 
 
-@click.group("feedback")
+@click.group(
+    "feedback",
+    cls=HintingGroup,
+    hint="After a recall, type `hardwon feedback recall ID --success` (or --failure).\n"
+    "After a routing decision, type `hardwon feedback routing ID --success`.",
+)
 def command() -> None:
     """Say how work turned out, and see how quality moves."""
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hardwon.cli.console import JSON, Console, table, with_console
+from hardwon.cli.console import JSON, Console, HintingGroup, table, with_console
 from hardwon.errors import NotFoundError
 from hardwon.processes import exit_on_sigterm
 
@@ -23,7 +23,7 @@ _max_states = click.option(
 _limit = click.option("--limit", default=20, show_default=True, help="How many to show.")
 
 
-@click.group("plan")
+@click.group("plan", cls=HintingGroup, hint="To plan, type `hardwon plan find FILE`.")
 def command() -> None:
     """Plan the cheapest way to a goal, carry it out, and learn from it."""
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from hardwon.cli.console import Console, table, with_console
+from hardwon.cli.console import Console, HintingGroup, table, with_console
 
 
-@click.group("route")
+@click.group("route", cls=HintingGroup, hint="To choose an agent, type `hardwon route task TASK`.")
 def command() -> None:
     """Choose an agent or a model for a task. Report back with `hardwon feedback routing`."""
 

@@ -19,7 +19,8 @@ def command(console: Console) -> None:
         lines = _installation(status) + _store(status)
     else:
         status = installation() | {"path": None}
-        lines = [*_installation(status), ("store", f"none yet at {path}")]
+        missing = filter(None, [f"none yet at {path}", console.store_above()])
+        lines = [*_installation(status), ("store", "; ".join(missing))]
     console.show(status, "\n".join(f"{label:<12} {text}" for label, text in lines))
 
 

@@ -13,6 +13,7 @@ from hardwon.cli.console import Console, table, with_console
 from hardwon.errors import InputError, MissingFileError
 
 if TYPE_CHECKING:
+    from hardwon.memory import Memory
     from hardwon.runs import Attempt, Learned
 
 KEPT_LINES = 40
@@ -96,7 +97,7 @@ def run(console: Console, program: tuple[str, ...], **request: Any) -> None:
 @with_console
 def judge(console: Console, **trajectory: Any) -> None:
     """Ask a language model whether some steps completed TASK. Stores nothing."""
-    verdict = console.open(create=True).task.judge(**trajectory)
+    verdict = _open_any(console).task.judge(**trajectory)
     if verdict is None:
         raise InputError("the model gave no usable verdict")
     console.show(verdict, f"{'success' if verdict.success else 'failure'} {verdict.reason}".strip())
@@ -110,10 +111,19 @@ def judge(console: Console, **trajectory: Any) -> None:
 @with_console
 def distill(console: Console, **trajectory: Any) -> None:
     """Print the lessons of some steps. Stores nothing."""
-    lessons = console.open(create=True).task.distill(**trajectory)
+    lessons = _open_any(console).task.distill(**trajectory)
     console.show(
         lessons, table(("reward", "lesson"), [(each.reward, each.text) for each in lessons])
     )
+
+
+def _open_any(console: Console) -> Memory:
+    """A command that stores nothing needs no store, and must not leave an empty one behind."""
+    try:
+        return console.open()
+    except MissingFileError:
+        console.db = ":memory:"
+        return console.open()
 
 
 def _execute(program: tuple[str, ...], attempt: Attempt) -> None:
