@@ -78,7 +78,8 @@ def test_idle_things_are_notices(mem, clock):
     report = mem.doctor()
     said = {f"{finding.part}: {finding.message}" for finding in report.findings}
     assert report.ok
-    assert "router: nothing is stored here" in said and "bank: nothing is stored here" not in said
+    [unused] = [line for line in said if "nothing is stored" in line]
+    assert "router" in unused and "kv" in unused and "bank" not in unused
     assert "healing: its process stopped without finishing" in said
     assert any("feedback" in line for line in said if line.startswith("bank"))
     assert any("overdue" in line for line in said if line.startswith("dreams"))

@@ -111,6 +111,5 @@ def _unused(db: Database) -> Iterator[Finding]:
         for table, folder in schema.declared().items()
         if db.value(f"SELECT 1 FROM {table} LIMIT 1")
     }
-    for folder, part in PART_OF_FOLDER.items():
-        if folder not in used:
-            yield Finding(part, "notice", "nothing is stored here")
+    if unused := [part for folder, part in PART_OF_FOLDER.items() if folder not in used]:
+        yield Finding("store", "notice", f"nothing is stored yet in {', '.join(unused)}")
