@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 import hardwon
@@ -78,6 +78,19 @@ async def test_http_serves_both_protocol_modes_with_a_token_of_its_own(launch, c
                     await call(client, "set_key", key=mode, value=1)
     with hardwon.open(path) as mem:
         assert [entry.key for entry in mem.kv.list()] == ["auto", "legacy"]
+
+
+@pytest.mark.asyncio
+async def test_a_client_with_an_outdated_token_is_told_why_it_is_refused(launch):
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    with serving(launch()) as config:
+        async with httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http:
+            for mode in ("auto", "legacy"):
+                transport = streamable_http_client(config["url"], http_client=http)
+                with pytest.raises(ExceptionGroup) as raised:
+                    async with Client(transport, mode=mode) as client:
+                        await client.call_tool("status")
+                assert raised.group_contains(MCPError, match="new at each start")
 
 
 def test_http_checks_token_origin_and_host(launch, path):

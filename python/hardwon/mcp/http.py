@@ -10,9 +10,10 @@ from typing import Any
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import INVALID_REQUEST
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import PlainTextResponse
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hardwon.errors import InputError
@@ -92,8 +93,13 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:
-    refusal = PlainTextResponse(
-        "Send the server's token in the header `Authorization: Bearer TOKEN`.",
+    message = (
+        "Send the server's token in the header `Authorization: Bearer TOKEN`. "
+        "It is new at each start, unless the server has $HARDWON_MCP_TOKEN."
+    )
+    # The SDK's client shows the reason for a refusal only if it comes as a JSON-RPC error.
+    refusal = JSONResponse(
+        {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": message}},
         status_code=401,
         headers={"WWW-Authenticate": "Bearer"},
     )
