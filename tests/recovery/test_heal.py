@@ -297,6 +297,16 @@ def test_the_command_line(project, cli, monkeypatch):
     assert "is empty" in cli("heal", "--log", "failed.log").stderr
 
 
+def test_the_verdict_says_why_nothing_was_mended(project, cli, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.write("failed.log", DOWN)
+    assert "there is no ./heal.toml" in cli("heal", "--log", "failed.log").stderr
+    project.step("start postgres", on="postgres")
+    assert "no step of a playbook" in cli("heal", "--log", "failed.log").stderr
+    project.step("start redis", check=project.python("pass"))
+    assert "nothing to mend now" in cli("heal", "--log", "failed.log").stderr
+
+
 def test_a_log_is_treated_without_a_rerun(project):
     project.step("start", check=IS_UP)
     project.write("failed.log", DOWN)

@@ -82,16 +82,20 @@ def command(
                 say=_say,
             )
     console.show(report, "")
-    _conclude(report)
+    _conclude(report, lacks_playbook=playbook is None and not no_playbook)
     raise SystemExit(report.exit_code)
 
 
-def _conclude(report: Report) -> None:
+def _conclude(report: Report, *, lacks_playbook: bool) -> None:
     for warning in report.warnings:
         _say(f"warning: {warning}")
     for fix in report.past_fixes:
         _say(f"past fix: {fix}")
-    if report.outcome != "passed":
+    if report.outcome == "diagnosed" and report.attempts:
+        _say("the environment had failed, but the playbook's checks find nothing to mend now")
+    elif report.outcome == "diagnosed" and lacks_playbook:
+        _say(f"the environment failed, and there is no ./{_PLAYBOOK} or --playbook to mend it")
+    elif report.outcome != "passed":
         _say(_VERDICTS[report.outcome])
 
 
