@@ -1,10 +1,13 @@
 """The host program opens the live file by itself, which drops SQLite's locks on it."""
 
+import os
+
 import pytest
 
 import hardwon
 from hardwon.db.connection import Connection
-from tests.durability.rig import elsewhere, needs_linux
+from hardwon.db.guard import Guard
+from tests.durability.rig import Child, die, elsewhere, needs_linux, problems
 
 pytestmark = needs_linux
 
@@ -86,3 +89,65 @@ def test_searches_see_other_processes_after_lost_locks_and_a_new_log(mem, path, 
         points.search([1, 0])
         python(update, path, turn)
         assert points.search([1, 0])[0].metadata == {"turn": turn}
+
+
+WRITER = """
+import sys, hardwon
+with hardwon.open(sys.argv[1], timeout=0.05) as mem:
+    try:
+        mem.kv.set("theirs", 1)
+        print("wrote")
+    except TimeoutError:
+        print("waited")
+"""
+
+
+def _drop_locks(path):
+    path.with_name(f"{path.name}-shm").read_bytes()
+
+
+def test_a_transaction_keeps_other_writers_out_after_lost_locks(mem, path, python):
+    with mem.transaction():
+        mem.kv.set("ours", 1)
+        _drop_locks(path)
+        assert python(WRITER, path).strip() == "waited"
+    assert python(WRITER, path).strip() == "wrote"
+    assert [entry.key for entry in mem.kv.list()] == ["ours", "theirs"] and not problems(mem)
+
+
+def test_a_write_starts_again_if_it_was_overtaken_as_it_began(mem, path, python, monkeypatch):
+    hold = Guard.hold_write_lock
+
+    def overtaken(guard):
+        monkeypatch.setattr(Guard, "hold_write_lock", hold)
+        _drop_locks(path)
+        assert python(WRITER, path).strip() == "wrote"
+        return hold(guard)
+
+    monkeypatch.setattr(Guard, "hold_write_lock", overtaken)
+    mem.kv.set("ours", 1)
+    assert [entry.key for entry in mem.kv.list()] == ["ours", "theirs"] and not problems(mem)
+
+
+def test_the_child_of_a_killed_writer_does_not_keep_its_lock(path, python):
+    wait, done = os.pipe()
+
+    def fork_and_die():
+        with hardwon.open(path) as mem, mem.transaction():
+            started, start = os.pipe()
+            if not os.fork():
+                os.close(done)
+                os.write(start, b".")
+                os.read(wait, 1)
+                os._exit(0)
+            os.read(started, 1)
+            die()
+
+    child = Child(fork_and_die)
+    try:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        assert python(WRITER, path).strip() == "wrote"
+    finally:
+        os.close(done)
+        os.close(wait)
+        child.wait_for_death()

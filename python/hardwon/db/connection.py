@@ -44,6 +44,7 @@ class Connection:
         self._timeout = timeout
         self._busy_since = 0.0
         self._guard: guard.Guard | None = None
+        self._guards_write = False
         self._path = path
         self.frozen: tuple[int, ...] | None = None
         """The stamp of a file that we may not write, and that nobody had open."""
@@ -79,8 +80,30 @@ class Connection:
         """Whether someone has opened or changed the frozen file since we did."""
         return _stamp_at_rest(self._path) != self.frozen
 
+    def begin_write(self) -> None:
+        """Call `end_write` once the transaction is over."""
+        header = self.log_header
+        before = header and header[:]
+        self.sqlite.execute("BEGIN IMMEDIATE")
+        if self._guard and header:
+            try:
+                self._guards_write = self._guard.hold_write_lock()
+                # Another thread may have dropped SQLite's lock just now, and let a writer in.
+                if not self._guards_write or header[:] != before:
+                    raise apsw.BusyError
+            except BaseException:
+                self.sqlite.execute("ROLLBACK")
+                self.end_write()
+                raise
+
+    def end_write(self) -> None:
+        if self._guard and self._guards_write:
+            self._guards_write = False
+            self._guard.drop_write_lock()
+
     def close(self) -> None:
         with opening:
+            self.end_write()
             held, self._guard = self._guard, None
             if held:
                 held.unlock()

@@ -170,6 +170,8 @@ class Database:
             self._roll_back("ROLLBACK" if outermost else "ROLLBACK TO nested; RELEASE nested")
             raise
         finally:
+            if outermost and self._connection:
+                self._connection.end_write()
             self._write_depth -= 1
             self._own_changes += 1
             self.lock.release()
@@ -323,7 +325,8 @@ class Database:
         with self.native() as sqlite, self._without_waiting():
             if sqlite.readonly("main"):
                 raise apsw.ReadOnlyError
-            sqlite.execute("BEGIN IMMEDIATE")
+            assert self._connection
+            self._connection.begin_write()
 
     @contextmanager
     def _without_waiting(self) -> Iterator[None]:

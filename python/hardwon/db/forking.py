@@ -10,7 +10,7 @@ import threading
 import weakref
 from typing import Any, Protocol
 
-from hardwon.db import connection
+from hardwon.db import connection, guard
 from hardwon.errors import StorageError
 
 _WAIT_SECONDS = 10
@@ -65,6 +65,7 @@ def _after() -> None:
 
 def _after_in_child() -> None:
     connection.pausing = threading.Lock()
+    guard.leave_to_parent()
     for handle in _in_use:
         import ctypes
 

@@ -1,7 +1,8 @@
 """Keeps a store locked when the host program opens and closes its file.
 
 Closing any descriptor of a file drops all of the process's POSIX locks on it, SQLite's included.
-Another process would then take itself for the last user and delete the live write-ahead log.
+Another process would then take itself for the last user and delete the live write-ahead log,
+or write into it in the middle of our transaction.
 Open-file-description locks on the same bytes are not dropped that way. Only Linux has them.
 """
 
@@ -16,6 +17,8 @@ _IN_USE_RANGES = (("", 0x40000002, 510), ("-shm", 128, 1))
 # Both copies of the header of the log's index, which every commit rewrites before it returns:
 # see "The WAL-Index Header" in SQLite's "WAL-mode File Format".
 _HEADER_BYTES = 96
+# WAL_WRITE_LOCK on the same page.
+_WRITER_BYTE = 120
 
 
 @dataclass
@@ -40,6 +43,31 @@ class Guard:
             shared = self.descriptors[-1]
             self.log_header = mmap.mmap(shared, _HEADER_BYTES, access=mmap.ACCESS_READ)
 
+    def hold_write_lock(self) -> bool:
+        """Call once SQLite has its write lock. False if another process has taken it since."""
+        if sys.platform == "linux":
+            import fcntl
+
+            # Our lock would clash with SQLite's exclusive one, so both become shared.
+            # Either of them still bars every other writer.
+            shm, shared = self.descriptors[-1], _request(fcntl.F_RDLCK, _WRITER_BYTE)
+            try:
+                fcntl.fcntl(shm, fcntl.F_SETLK, shared)
+                rival = fcntl.fcntl(shm, fcntl.F_GETLK, _request(fcntl.F_WRLCK, _WRITER_BYTE))
+                if struct.unpack_from("h", rival)[0] != fcntl.F_UNLCK:
+                    return False
+                fcntl.fcntl(shm, fcntl.F_OFD_SETLK, shared)
+            except BlockingIOError:
+                return False
+        return True
+
+    def drop_write_lock(self) -> None:
+        if sys.platform == "linux":
+            import fcntl
+
+            request = _request(fcntl.F_UNLCK, _WRITER_BYTE)
+            fcntl.fcntl(self.descriptors[-1], fcntl.F_OFD_SETLK, request)
+
     def unlock(self) -> None:
         """Call before a connection closes, so that the last one can remove the log."""
         if self.holders == 1:
@@ -50,10 +78,14 @@ class Guard:
         self.holders -= 1
         if not self.holders:
             del _guards[self.identity]
-            if self.log_header is not None:
-                self.log_header.close()
-            for descriptor in self.descriptors:
-                os.close(descriptor)
+            self.close_files()
+
+    def close_files(self) -> None:
+        if self.log_header is not None:
+            self.log_header.close()
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+        self.descriptors, self.log_header = [], None
 
 
 _guards: dict[tuple[int, int], Guard] = {}
@@ -68,11 +100,20 @@ def join(path: str) -> Guard:
     return guard
 
 
+def leave_to_parent() -> None:
+    """A forked child's descriptors would keep the locks of a parent that was killed."""
+    for guard in _guards.values():
+        guard.close_files()
+
+
+def _request(kind: int, start: int, length: int = 1) -> bytes:
+    return struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0)
+
+
 def _lock(descriptors: list[int], *, hold: bool) -> None:
     if sys.platform == "linux":
         import fcntl
 
         kind = fcntl.F_RDLCK if hold else fcntl.F_UNLCK
         for descriptor, (_, start, length) in zip(descriptors, _IN_USE_RANGES, strict=False):
-            request = struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0)
-            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
+            fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _request(kind, start, length))
