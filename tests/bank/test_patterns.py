@@ -192,12 +192,16 @@ def test_deleting_erases_the_vector_that_a_query_made(engine, path, words, rewor
     assert vector not in path.read_bytes()
 
 
-def test_only_the_words_of_strategies_are_indexed(mem):
+def test_only_the_words_of_strategies_are_indexed(mem, tmp_path, words):
     mem.bank.add("parse dates", "use ISO")
     mem.experiences.record("parse times", "use UTC", success=True)
-    mem.compact()
     query = "SELECT name FROM pragma_table_list WHERE type = 'virtual'"
-    assert mem._context.db.column(query) == ["words_0"] and mem.doctor().ok
+    mem.export(tmp_path / "all.jsonl")
+    with hardwon.open(tmp_path / "other.db", words) as other:
+        other.import_file(tmp_path / "all.jsonl")
+        for store in (mem, other):
+            store.compact()
+            assert store._context.db.column(query) == ["words_0"] and store.doctor().ok
 
 
 @pytest.mark.parametrize(

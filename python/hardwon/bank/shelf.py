@@ -42,7 +42,7 @@ class Shelf(Part):
 
     @property
     def _index(self) -> Collection:
-        return self._context.collections.internal("bank")
+        return self._context.collections.internal("bank", keywords=False)
 
     @cached_property
     def _evidence(self) -> Evidence:

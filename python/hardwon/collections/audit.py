@@ -8,22 +8,16 @@ import numpy as np
 from hardwon.collections.collection import Collection
 from hardwon.collections.replica import Replica
 from hardwon.collections.snapshots import Snapshots
-from hardwon.collections.tables import Spec, Tables, as_keys
+from hardwon.collections.tables import Spec, as_keys, in_steps
+from hardwon.collections.upkeep_tables import UpkeepTables
 from hardwon.collections.writer import abandoned_loads
-from hardwon.db import IN_LIST, Database, sql_list
+from hardwon.db import Database
 from hardwon.engine import engine
 from hardwon.errors import DamagedError
 
 LEAST_RECALL = 0.9
 _SAMPLED_QUERIES = 100
 _K = 10
-_ROWS_PER_READ = 4096
-_OWNED = (
-    "SELECT key FROM live_records WHERE collection = ?1 "
-    "UNION ALL SELECT key FROM dead_records WHERE collection = ?1 "
-    "UNION ALL SELECT key FROM staged_records CROSS JOIN records "
-    "ON key BETWEEN first_key AND last_key WHERE collection = ?1"
-)
 
 
 class Fault(NamedTuple):
@@ -38,7 +32,7 @@ class Audit:
     def __init__(self, db: Database, spec: Spec, clock: Callable[[], float]) -> None:
         self.recall: float | None = None
         self._db = db
-        self._tables = Tables(db)
+        self._tables = UpkeepTables(db)
         self._snapshots = Snapshots(db, str(engine()))
         self._spec = spec
         self._clock = clock
@@ -58,22 +52,16 @@ class Audit:
         yield from self._leftovers()
 
     def _keywords_agree(self) -> bool:
-        keys = _keys_with_text(self._db, self._spec)
+        keys = self._tables.keys_with_text(self._spec)
         return (
             keys == self._tables.fulltext(self._spec).all_keys() and len(keys) == self._spec.texts
         )
 
     def _lost(self, live: list[int]) -> int:
-        whole = self._db.value(
-            "SELECT count(*) FROM live_records AS l CROSS JOIN records AS r USING (key, id) "
-            "CROSS JOIN record_vectors ON position = 2 * key + ? WHERE collection = ? "
-            "AND length(vectors) > 0 AND length(vectors) % ? = 0",
-            (self._spec.generation % 2, self._spec.number, 4 * (self._spec.ndim or 1)),
-        )
-        return len(live) - int(whole) or sum(
+        return len(live) - self._tables.count_whole(self._spec) or sum(
             not np.isfinite(np.frombuffer(blob, "<f4")).all()
-            for start in range(0, len(live), _ROWS_PER_READ)
-            for blob in self._tables.vectors(self._spec, live[start : start + _ROWS_PER_READ])
+            for some in in_steps(live)
+            for blob in self._tables.vectors(self._spec, some)
         )
 
     def _index_faults(self, live: list[int]) -> Iterator[Fault]:
@@ -102,14 +90,7 @@ class Audit:
 
 
 def stray_rows(db: Database) -> int:
-    """How many records and vectors belong to no collection."""
-    owned = _OWNED.replace(" WHERE collection = ?1", "")
-    return int(
-        db.value(
-            f"SELECT (SELECT count(*) FROM records WHERE key NOT IN ({owned})) + (SELECT count(*) "
-            "FROM record_vectors WHERE position / 2 NOT IN (SELECT key FROM records))"
-        )
-    )
+    return UpkeepTables(db).count_strays()
 
 
 def tidy(collection: Collection) -> None:
@@ -139,34 +120,20 @@ def _sampled_recall(replica: Replica) -> float | None:
     return float(np.mean(found <= farthest + 1e-6 * (1 + np.abs(farthest))))
 
 
-def _keys_with_text(db: Database, spec: Spec) -> list[int]:
-    return db.column(
-        f"SELECT key FROM records WHERE key IN ({_OWNED}) AND text <> '' ORDER BY key",
-        (spec.number,),
-    )
-
-
 def _recount(collection: Collection) -> None:
-    collection._db.execute(
-        "UPDATE collections SET size = "
-        "(SELECT count(*) FROM live_records WHERE collection = number) WHERE name = ?",
-        (collection.name,),
-    )
+    UpkeepTables(collection._db).recount(collection.name)
 
 
 def _rebuild_keywords(collection: Collection) -> None:
-    db, tables = collection._db, collection._tables
-    with db.write():
+    tables = UpkeepTables(collection._db)
+    with tables.db.write():
         if spec := tables.spec(collection.name):
-            fulltext, keys = tables.fulltext(spec), _keys_with_text(db, spec)
+            fulltext, keys = tables.fulltext(spec), tables.keys_with_text(spec)
             fulltext.drop()
             fulltext.create()
-            for start in range(0, len(keys), _ROWS_PER_READ):
-                some = sql_list(keys[start : start + _ROWS_PER_READ])
-                fulltext.add(db.rows(f"SELECT key, text FROM records WHERE key {IN_LIST}", (some,)))
-            db.execute(
-                "UPDATE collections SET texts = ? WHERE number = ?", (len(keys), spec.number)
-            )
+            for some in in_steps(keys):
+                fulltext.add(tables.texts(some))
+            tables.set_text_count(spec, len(keys))
 
 
 def _reindex(collection: Collection) -> None:

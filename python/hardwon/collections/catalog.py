@@ -43,9 +43,14 @@ class Collections:
             collection._asked_metric = wanted
         return collection
 
-    def internal(self, name: str) -> Collection:
-        """A collection of one of Hardwon's own parts, which users do not see."""
-        return self._named(INTERNAL_PREFIX + name)
+    def internal(self, name: str, *, keywords: bool = True) -> Collection:
+        """A collection of one of Hardwon's own parts, which users do not see.
+
+        Without `keywords` it is created with no keyword index, to be searched by vector alone.
+        """
+        collection = self._named(INTERNAL_PREFIX + name)
+        collection._keeper.wants_keywords = keywords
+        return collection
 
     def all(self) -> list[Collection]:
         """Users' collections and internal ones."""

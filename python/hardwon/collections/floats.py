@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from hardwon.collections.tables import Spec, Tables, as_keys
+from hardwon.collections.tables import Spec, Tables, as_keys, in_steps
 from hardwon.engine.contract import Keys, Vectors
 from hardwon.errors import DamagedError
 
 # In the index, the first part of a text has its record's key, and part n has n * PART added.
 PART = 2**44
-_ROWS_PER_READ = 4096
 
 
 class VanishedError(DamagedError):
@@ -41,10 +40,10 @@ class Floats:
         """The vectors of some records, with the index's key for each part."""
         floats = bytearray()
         sizes: list[int] = []
-        for start in range(0, len(records), _ROWS_PER_READ):
-            blobs = self._tables.vectors(self._spec, records[start : start + _ROWS_PER_READ])
+        for some in in_steps(records):
+            blobs = self._tables.vectors(self._spec, some)
             sizes += map(len, blobs)
-            if start:
+            if floats:
                 floats += b"".join(blobs)
             else:
                 floats = bytearray().join(blobs)

@@ -28,6 +28,7 @@ class Keeper:
         self.clock = clock
         self.snapshots = Snapshots(tables.db, str(engine()))
         self.has_written = False
+        self.wants_keywords = True
         self.check_embedder: Callable[[], object] = lambda: None
         self._db = tables.db
         self._jobs = jobs

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from hardwon.collections import repacking
-from hardwon.collections.tables import Spec, Tables
-from hardwon.db import IN_LIST, Database, settings, sql_list
+from hardwon.collections.tables import Spec, in_steps
+from hardwon.collections.upkeep_tables import UpkeepTables
+from hardwon.db import Database, settings
 from hardwon.embedding.embeddings import Embeddings
 from hardwon.engine.contract import Progress
 from hardwon.errors import EmbedderError, MismatchError
@@ -17,7 +18,6 @@ from hardwon.errors import EmbedderError, MismatchError
 TARGET, PHASE = "reembedding_to", "reembedding_phase"
 _CLEARING, _FILLING, _FINISHING = "clearing", "filling", "finishing"
 _TEXTS_PER_STEP = 512
-_KEYS_PER_STEP = 4096
 # So few are embedded while writers wait, or a busy store could put off the swap for ever.
 _STRAGGLERS = 64
 _MOST_ROUNDS = 8
@@ -35,7 +35,7 @@ class Reembedding:
     def __init__(self, db: Database, new: Embeddings, progress: Progress | None) -> None:
         self.embedded = 0
         self._db = db
-        self._tables = Tables(db)
+        self._tables = UpkeepTables(db)
         self._new = new
         self._progress = progress
         self._ndim = 0
@@ -69,10 +69,7 @@ class Reembedding:
         with self._db.lock:
             with self._step(_FILLING):
                 self._catch_up()
-                self._db.execute(
-                    "UPDATE collections SET generation = generation + 1, ndim = ? WHERE embedded",
-                    (self._ndim,),
-                )
+                self._tables.swap_sides(self._ndim)
                 settings.put(self._db, "embedder", self._new.name)
                 self._enter(_FINISHING)
             yield
@@ -94,8 +91,8 @@ class Reembedding:
         total = self.embedded + sum(len(keys) for _, keys in work)
         before = self.embedded
         for spec, keys in work:
-            for start in range(0, len(keys), _TEXTS_PER_STEP):
-                self._embed(spec, keys[start : start + _TEXTS_PER_STEP])
+            for some in in_steps(keys, _TEXTS_PER_STEP):
+                self._embed(spec, some)
                 if self._progress:
                     self._progress(self.embedded, total)
             self._filled_at[spec.number] = spec.change
@@ -105,41 +102,27 @@ class Reembedding:
         since = self._filled_at.get(spec.number)
         logged = None if since is None else self._tables.changes_since(spec, since)
         keys = self._tables.live_keys(spec) if logged is None else logged[0]
-        return self._db.column(
-            f"SELECT key FROM records WHERE key {IN_LIST} AND NOT EXISTS "
-            "(SELECT 1 FROM record_vectors WHERE position = 2 * key + ?) ORDER BY key",
-            (sql_list(keys), _unused_side(spec)),
-        )
+        return self._tables.lacking_next_vectors(spec, keys)
 
     def _embed(self, spec: Spec, keys: Sequence[int]) -> None:
-        rows = self._db.rows(
-            f"SELECT key, text FROM records WHERE key {IN_LIST}", (sql_list(keys),)
-        )
+        rows = self._tables.texts(keys)
         texts = list(dict.fromkeys(text for _, text in rows))
         made = dict(zip(texts, self._new.compute(texts, self._new.embedder), strict=True))
         if any(vectors.shape[1] != self._ndim for vectors in made.values()):
             raise EmbedderError(f"the embedder {self._new.name!r} changed its dimension midway")
         with self._step(_FILLING):
-            # A record that was deleted meanwhile must not get a vector.
-            self._db.execute_many(
-                "INSERT INTO record_vectors SELECT 2 * key + ?, ? FROM records WHERE key = ? "
-                "ON CONFLICT DO NOTHING",
-                [(_unused_side(spec), made[text].tobytes(), key) for key, text in rows],
+            self._tables.write_next_vectors(
+                spec, ((key, made[text].tobytes()) for key, text in rows)
             )
         self.embedded += len(rows)
         self._db.give_way()
 
     def _clear_unused_side(self, phase: str) -> None:
         for spec in self._specs():
-            keys = sorted(self._tables.live_keys(spec))
-            for start in range(0, len(keys), _KEYS_PER_STEP):
-                some = keys[start : start + _KEYS_PER_STEP]
+            for some in in_steps(sorted(self._tables.live_keys(spec))):
                 with self._step(phase):
                     if (now := self._tables.spec(spec.name)) and now.number == spec.number:
-                        self._db.execute(
-                            f"DELETE FROM record_vectors WHERE position {IN_LIST}",
-                            (sql_list(2 * key + _unused_side(now) for key in some),),
-                        )
+                        self._tables.clear_unused_side(now, some)
                 self._db.give_way()
 
     def _specs(self) -> list[Spec]:
@@ -158,7 +141,3 @@ class Reembedding:
             if not self._is_at(phase):
                 raise MismatchError(f"another process took over re-embedding {self._db.path}")
             yield
-
-
-def _unused_side(spec: Spec) -> int:
-    return 1 - spec.generation % 2

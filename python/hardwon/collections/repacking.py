@@ -7,8 +7,8 @@ So a cursor goes round the keys and writes the rows again, several bytes for eac
 from collections.abc import Sequence
 from contextlib import closing
 
-from hardwon.collections.tables import positions
-from hardwon.db import IN_LIST, Database, settings, sql_list
+from hardwon.collections.upkeep_tables import UpkeepTables
+from hardwon.db import Database, settings
 
 DEBT, CURSOR = "repack_debt", "repack_cursor"
 # The holes that arise during one round are at most one part in this many.
@@ -19,16 +19,11 @@ _MOST_STEP_BYTES = 4 * 2**20
 _LONGEST_MOVED = 32 * 2**10
 _ROW_OVERHEAD = 16
 _ROWS_PER_STEP = 8192
-_ROW_BYTES = "octet_length(id) + coalesce(octet_length(text), 0) + octet_length(metadata)"
-_SIZES = (
-    f"SELECT key, {_ROW_BYTES}, (SELECT coalesce(max(length(vectors)), 0) FROM record_vectors "
-    "WHERE position BETWEEN 2 * key AND 2 * key + 1) FROM records"
-)
 
 
 def note_erasure(db: Database, keys: Sequence[int]) -> bool:
     """Call in the write that erases records, before it does. Says whether `repack` has work."""
-    sizes = db.rows(f"{_SIZES} WHERE key {IN_LIST}", (sql_list(keys),))
+    sizes = UpkeepTables(db).sizes(keys)
     debt: int = (settings.get(db, DEBT) or 0) + _PACE * sum(_weight(*row[1:]) for row in sizes)
     settings.put(db, DEBT, debt)
     return debt >= _LEAST_STEP_BYTES
@@ -60,8 +55,8 @@ def repack_all(db: Database) -> None:
 
 def _step(db: Database, after: int, budget: int, *, always: bool = False) -> tuple[int, int]:
     """Gives the last key that it reached, 0 at the end of the table, and the bytes it passed."""
-    rows, passed, reached = [], 0, 0
-    with closing(db.each(f"{_SIZES} WHERE key > ? ORDER BY key", (after,))) as following:
+    tables, rows, passed, reached = UpkeepTables(db), [], 0, 0
+    with closing(tables.sizes_after(after)) as following:
         for key, *sizes in following:
             rows.append((key, *sizes))
             passed += _weight(*sizes)
@@ -70,18 +65,9 @@ def _step(db: Database, after: int, budget: int, *, always: bool = False) -> tup
                 break
     # Where few keys are missing there are few holes.
     if rows and (always or rows[-1][0] - rows[0][0] > len(rows) * (1 + 1 / (2 * _PACE))):
-        keys = [key for key, size, _ in rows if size <= _LONGEST_MOVED]
-        _rewrite(db, "records", "key", keys)
-        keys = [key for key, _, size in rows if size <= _LONGEST_MOVED]
-        _rewrite(db, "record_vectors", "position", positions(keys))
+        tables.rewrite_rows([key for key, size, _ in rows if size <= _LONGEST_MOVED])
+        tables.rewrite_vectors([key for key, _, size in rows if size <= _LONGEST_MOVED])
     return reached, passed
-
-
-def _rewrite(db: Database, table: str, column: str, keys: list[int]) -> None:
-    chosen = f"FROM {table} WHERE {column} {IN_LIST}"
-    if rows := db.rows(f"SELECT * {chosen} ORDER BY {column}", (sql_list(keys),)):
-        db.execute(f"DELETE {chosen}", (sql_list(keys),))
-        db.execute_many(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
 
 def _weight(row_bytes: int, vector_bytes: int) -> int:

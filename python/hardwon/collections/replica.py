@@ -12,13 +12,12 @@ from hardwon.collections.filters import MAX_FIELDS, Filter
 from hardwon.collections.floats import PART, Floats, VanishedError
 from hardwon.collections.row_cache import LONGEST_ROW, RowCache
 from hardwon.collections.snapshots import Snapshots
-from hardwon.collections.tables import Spec, Tables, as_keys
+from hardwon.collections.tables import Spec, Tables, as_keys, in_steps
 from hardwon.engine import backend
 from hardwon.engine.contract import Keys, Mask, Progress, Vectors
 from hardwon.errors import DamagedError
 from hardwon.values import from_json
 
-_ROWS_PER_READ = 4096
 _SEARCHES_BEFORE_WARMING = 16
 _BYTES_WARMED_AT_ONCE = 2**20
 
@@ -196,8 +195,7 @@ class Replica:
 
     def _cache_rows(self, records: Keys) -> None:
         self._rows.discard(self.index.slots(records))
-        for start in range(0, len(records), _ROWS_PER_READ):
-            some = records[start : start + _ROWS_PER_READ]
+        for some in in_steps(records):
             if not self._rows.outgrown and (found := self._tables.short_rows(some, LONGEST_ROW)):
                 keys, rows = zip(*found, strict=True)
                 self._rows.keep(self.index.slots(as_keys(keys)), rows, self.index.slot_count)
@@ -228,8 +226,10 @@ class Replica:
         return column
 
     def _fill(self, columns: dict[str, Column], records: Keys) -> None:
-        for start in range(0, max(1, len(records)) if columns else 0, _ROWS_PER_READ):
-            some = records[start : start + _ROWS_PER_READ]
+        if not columns:
+            return
+        # With no records, the columns must still grow to the index's slots.
+        for some in in_steps(records) if len(records) else [records]:
             documents = list(map(from_json, self._tables.metadata(some)))
             if len(documents) < len(some):
                 raise VanishedError

@@ -2,6 +2,7 @@ CREATE TABLE collections (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,
     metric TEXT NOT NULL,
+    has_keywords INTEGER NOT NULL, -- 0 if it is searched by vector alone, and has no keyword index
     ndim INTEGER, -- NULL until the first records are published
     embedded INTEGER, -- 1 if the vectors come from the embedder, 0 if from the caller
     generation INTEGER NOT NULL DEFAULT 0, -- rises when every vector is replaced

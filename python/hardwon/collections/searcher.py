@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -64,7 +65,10 @@ class Searcher:
             vectors = check_vectors(queries, replica.ndim, replica.spec.metric)
             replica.warm(len(vectors))
             found = nearest_many(replica, vectors, k, expansion, exact, allow)
-            return [_vector_hits(replica, *one) for one in found]
+            if not found:
+                return []
+            hits = iter(_vector_hits(replica, *map(np.concatenate, zip(*found, strict=True))))
+            return [list(islice(hits, len(keys))) for keys, _ in found]
 
         return self.in_one_state(search, where) or [[] for _ in check_vectors(queries, None, "ip")]
 

@@ -1,7 +1,7 @@
 """The SQL for collections, their records and their change log."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from hardwon.engine.contract import Keys, Metric
 # A handle that is further behind than the log reaches compares its keys with the rows instead.
 LOGGED_KEYS = 4096
 _PRIVATE = "private:"
-_SEARCHED_BY_VECTOR_ALONE = ("hardwon.bank", "hardwon.experiences")
 _UNEXPIRED = "(l.expires_at IS NULL OR l.expires_at > ?)"
 _BY_ID = f"FROM {LIST} AS wanted CROSS JOIN live_records AS l ON l.id = wanted.value"
 _BY_KEY = f"FROM {LIST} AS wanted CROSS JOIN records AS r ON r.key = wanted.value"
+_KeyList = TypeVar("_KeyList", list[int], Keys)
 
 
 class Spec(NamedTuple):
@@ -25,6 +25,7 @@ class Spec(NamedTuple):
     number: int
     name: str
     metric: Metric
+    has_keywords: bool
     ndim: int | None
     embedded: bool | None
     generation: int
@@ -34,16 +35,17 @@ class Spec(NamedTuple):
     change: int
     last_erasure: int
 
-    @property
-    def has_keywords(self) -> bool:
-        return self.name not in _SEARCHED_BY_VECTOR_ALONE
-
 
 _SPECS = f"SELECT {', '.join(Spec._fields)} FROM collections"
 
 
 def as_keys(keys: Any) -> Keys:
     return np.asarray(keys, np.uint64)
+
+
+def in_steps(keys: _KeyList, step: int = 4096) -> Iterator[_KeyList]:
+    """So that no statement gives more rows than are worth holding at once."""
+    return (keys[start : start + step] for start in range(0, len(keys), step))
 
 
 def positions(keys: Sequence[int]) -> list[int]:
@@ -62,11 +64,14 @@ class Tables:
     def specs(self) -> list[Spec]:
         return [Spec(*row) for row in self.db.rows(f"{_SPECS} ORDER BY name")]
 
-    def create(self, name: str, metric: Metric) -> Spec:
-        self.db.execute("INSERT INTO collections (name, metric) VALUES (?, ?)", (name, metric))
+    def create(self, name: str, metric: Metric, has_keywords: bool) -> Spec:
+        self.db.execute(
+            "INSERT INTO collections (name, metric, has_keywords) VALUES (?, ?, ?)",
+            (name, metric, has_keywords),
+        )
         spec = self.spec(name)
         assert spec
-        if spec.has_keywords:
+        if has_keywords:
             self.fulltext(spec).create()
         return spec
 

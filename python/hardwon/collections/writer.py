@@ -8,6 +8,7 @@ from hardwon.collections.keeper import Keeper
 from hardwon.collections.records import Batch
 from hardwon.collections.tables import Spec, Tables
 from hardwon.embedding.embeddings import Embeddings
+from hardwon.engine.contract import Metric
 from hardwon.errors import MismatchError, VectorError
 from hardwon.values import new_id
 
@@ -36,10 +37,14 @@ class Writer:
             if len(batch) > 1:
                 self.db.after_commit(self.keeper.after_bulk_write)
 
+    def ensure(self, metric: Metric) -> Spec:
+        name, keywords = self.keeper.name, self.keeper.wants_keywords
+        return self.tables.spec(name) or self.tables.create(name, metric, keywords)
+
     def admit(self, batch: Batch) -> Spec:
         """The collection, created if need be, once it is sure that the batch belongs in it."""
         name = self.keeper.name
-        spec = self.tables.spec(name) or self.tables.create(name, batch.metric)
+        spec = self.ensure(batch.metric)
         if batch.embedded:
             self._embeddings.check()
             if batch.model not in (None, self._embeddings.name):
@@ -135,17 +140,20 @@ def new_load() -> str:
 
 
 def abandoned_loads(tables: Tables, spec: Spec, now: float) -> list[str]:
-    abandoned = []
-    for load in tables.loads_idle_since(spec, float("inf")):
-        from hardwon.processes import identify, is_local
+    loads = tables.loads_idle_since(spec, float("inf"))
+    if not loads:
+        return []
+    from hardwon.processes import identify, is_local
 
+    long_idle = tables.loads_idle_since(spec, now - _ABANDONED_AFTER_SECONDS)
+
+    def is_abandoned(load: str) -> bool:
         _, pid, space, identity = load.split("|", 3)
         if space == _process_space() and is_local(identity):
-            if identify(int(pid)) != identity:
-                abandoned.append(load)
-        elif load in tables.loads_idle_since(spec, now - _ABANDONED_AFTER_SECONDS):
-            abandoned.append(load)
-    return abandoned
+            return identify(int(pid)) != identity
+        return load in long_idle
+
+    return list(filter(is_abandoned, loads))
 
 
 def _process_space() -> str:

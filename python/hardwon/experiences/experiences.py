@@ -49,7 +49,7 @@ class Experiences(Part):
 
     @property
     def _index(self) -> Collection:
-        return self._context.collections.internal("experiences")
+        return self._context.collections.internal("experiences", keywords=False)
 
     def __len__(self) -> int:
         return self._table.count()

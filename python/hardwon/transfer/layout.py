@@ -34,7 +34,7 @@ RESET_COLUMNS: dict[str, dict[str, Any]] = {
     "bank_patterns": {"words_key": None},
 }
 INDEXED_TABLES = {"hardwon.bank": "bank_patterns", "hardwon.experiences": "experiences"}
-"""A record of these collections comes in only together with the row that has its id."""
+"""These hold vectors for a table's rows. A record comes in only with the row that has its id."""
 ORDER_COLUMNS = ("position", "seq")
 """Counters that each store keeps for itself. Merged rows are numbered after its own."""
 _STANDING_ALONE = frozenset({"q_states", "q_discoveries", "swarm_links", "swarm_beliefs"})

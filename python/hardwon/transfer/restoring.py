@@ -65,7 +65,7 @@ class Restore:
                 self._merge_rows()
                 for arriving in self._arriving:
                     arriving.load.publish()
-                    self._create_if_empty(arriving.described)
+                    self._create_if_empty(arriving)
                 if self._embedder:
                     self._context.embeddings.record()
         if self._has_another_embedder:
@@ -118,7 +118,7 @@ class Restore:
                 found = (
                     collections.open(name, line.metric)
                     if own == name
-                    else collections.internal(own)
+                    else collections.internal(own, keywords=name not in layout.INDEXED_TABLES)
                 )
                 self._arriving.append(_Arriving(line, found, loads.enter_context(found.load())))
             case RecordLine() if self._arriving:
@@ -171,11 +171,12 @@ class Restore:
             *(expiry, metric, described.embedded, self._embedder if described.embedded else None),
         )
 
-    def _create_if_empty(self, described: CollectionLine) -> None:
+    def _create_if_empty(self, arriving: _Arriving) -> None:
+        described = arriving.described
         tables, metric = Tables(self._db), check_metric(described.metric)
         spec = tables.spec(described.name)
         if not (spec and spec.ndim) and not (described.embedded and self._has_another_embedder):
-            spec = spec or tables.create(described.name, metric)
+            spec = arriving.collection._writer.ensure(metric)
             tables.describe(spec, metric, described.ndim, described.embedded)
 
     def _row(self, line: RowLine) -> tuple[Table, dict[str, Any]]:
