@@ -248,3 +248,10 @@ def test_a_report_counts_once_each_time_the_plan_is_given(mem):
     assert mem.planner.plan(*problem).reused
     assert [report(), report()] == [True, False]
     assert mem.planner.actions()[0].successes == 2
+
+
+def test_a_repeated_report_does_not_bring_back_a_deleted_pattern(mem):
+    plan = mem.planner.plan({"done": True}, [Action("do", sets={"done": True})])
+    mem.bank.delete(mem.planner.feedback(plan.id, True).pattern_id)
+    assert not mem.planner.feedback(plan.id, True).counted
+    assert len(mem.bank) == 0

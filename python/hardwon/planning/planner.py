@@ -77,9 +77,13 @@ class Planner(Part):
             if success or check_count(failed_step, "failed_step", 1) > len(plan.steps):
                 raise InputError(f"failed_step is from 1 to {len(plan.steps)}, and needs a failure")
             outcomes = [True] * (failed_step - 1) + [False]
-        pattern_id = self._add_pattern(plan.goal, plan.steps, success) if plan.steps else None
+        pattern_id = _pattern_id(plan.goal, plan.steps) if plan.steps else None
+        if self._tables.is_reported(plan.id):
+            return PlanFeedback(False, pattern_id)
+        if pattern_id:
+            self._add_pattern(plan.goal, plan.steps, success)
         with self._db.write():
-            if self._tables.is_reported(plan.id):
+            if self._tables.is_reported(plan.id):  # By another, while the pattern was embedded.
                 return PlanFeedback(False, pattern_id)
             self._tables.set_reported(plan.id, True)
             for action, worked in zip(plan.steps, outcomes, strict=False):
@@ -232,8 +236,7 @@ class Planner(Part):
                 self._tables.save(journal)
 
     def _add_pattern(self, goal: str, steps: list[str], success: bool) -> str:
-        """The same steps for the same goal are one pattern, however often they are run."""
-        id = f"plan-{_digest([goal, steps])}"
+        id = _pattern_id(goal, steps)
         strategy = ", then ".join(steps)[:_PATTERN_CHARS]
         self._bank().add(goal[:_PATTERN_CHARS], strategy, "plan", float(success), id=id)
         return id
@@ -247,6 +250,11 @@ class Planner(Part):
         if journal := self._tables.journal(check_name(id, "run_id")):
             return journal
         raise NotFoundError(f"there is no run {id!r}")
+
+
+def _pattern_id(goal: str, steps: list[str]) -> str:
+    """The same steps for the same goal are one pattern, however often they are run."""
+    return f"plan-{_digest([goal, steps])}"
 
 
 def _task(goal: tuple[Condition, ...], actions: Actions, state: object) -> Task:
