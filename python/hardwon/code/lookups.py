@@ -18,8 +18,8 @@ Arguments = TypeVarTuple("Arguments")
 _SEARCHES_BEFORE_SORTING = 64
 
 
-def mark(name: str) -> int:
-    return zlib.crc32(name.encode())
+def mark(name: str, seed: int = 0) -> int:
+    return zlib.crc32(name.encode(), seed)
 
 
 def pack(marks: set[int]) -> bytes:
@@ -55,18 +55,18 @@ class Watched(Generic[Value]):
         """Reading these notes nothing."""
 
     def get(self, key: str, default: Value) -> Value:
-        self._lookups.noted.add(zlib.crc32(key.encode(), self._seed))
+        self._lookups.noted.add(mark(key, self._seed))
         return self.entries.get(key, default)
 
     def __contains__(self, key: str) -> bool:
-        self._lookups.noted.add(zlib.crc32(key.encode(), self._seed))
+        self._lookups.noted.add(mark(key, self._seed))
         return key in self.entries
 
     def differences(self, other: "Watched[Value]") -> Iterator[int]:
         """The marks of the keys for which the two would answer differently."""
         for key in {*self.entries, *other.entries}:
             if self.entries.get(key) != other.entries.get(key):
-                yield zlib.crc32(key.encode(), self._seed)
+                yield mark(key, self._seed)
 
 
 class Marked:

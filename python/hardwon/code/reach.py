@@ -79,7 +79,7 @@ class Reach:
         return [*self._sources.get(id, ()), *self._guessers.get(id, ())]
 
     def _ever(self, id: str) -> list[str]:
-        return [*self._sources.get(id, ()), *self._guessers.get(id, ()), *self._loaders.get(id, ())]
+        return [*self._running(id), *self._loaders.get(id, ())]
 
     def _read(self, paths: Iterable[str]) -> None:
         for path in paths:

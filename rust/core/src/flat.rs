@@ -54,7 +54,7 @@ impl Scan {
         compiled!(kernel, {
             let (heads, mut ahead) = (codes.heads.view(), nodes.chunks(NODES_A_ROUND).skip(2));
             for round in nodes.chunks(NODES_A_ROUND) {
-                ahead.next().unwrap_or_default().iter().for_each(|&node| heads.prefetch(node));
+                heads.prefetch_all(ahead.next().unwrap_or_default());
                 codes.glance(kernel, query, errors, f32::INFINITY, round, &mut glances);
             }
         });

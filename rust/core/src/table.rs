@@ -137,10 +137,10 @@ impl<'a, T: Copy> View<'a, T> {
         }
     }
 
-    /// Processors drop some of a long burst of prefetches. Asking again just before the rows are
-    /// read lets those come together, and not one by one.
+    /// Processors drop some of a long burst of prefetches. So this pays just before the rows are
+    /// read, even if they were asked for earlier: the dropped ones then come together.
     #[inline(always)]
-    pub fn prefetch_again(self, rows: &[u32]) {
+    pub fn prefetch_all(self, rows: &[u32]) {
         rows.iter().for_each(|&row| self.prefetch(row));
     }
 

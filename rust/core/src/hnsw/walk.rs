@@ -128,7 +128,7 @@ impl Walk {
             while self.gather(space, layer, NODES_A_ROUND) {
                 let fresh = &self.visited.nodes()[self.settled..];
                 self.settled += fresh.len();
-                fresh.iter().for_each(|&node| space.codes.nibbles.prefetch(node));
+                space.codes.nibbles.view().prefetch_all(fresh);
                 space.codes.estimate(kernel, &self.query, 0.0, fresh, &mut self.scores);
                 for (&node, &score) in fresh.iter().zip(&self.scores) {
                     if score - 3.0 * space.codes.error(&self.query, node, self.limit) < self.limit {
@@ -181,7 +181,7 @@ impl Walk {
         if row[0] == node {
             return None;
         }
-        row.iter().for_each(|&link| space.codes.heads.prefetch(link));
+        space.codes.heads.view().prefetch_all(row);
         self.glances.clear();
         space.codes.glance(kernel, &self.query, 0.0, 0.0, row, &mut self.glances);
         let links = row.iter().zip(&self.glances).filter(|&(&link, _)| Some(link) != self.hidden);
@@ -205,7 +205,7 @@ impl Walk {
         let done = self.settled + self.glances.len();
         let fresh = &self.visited.nodes()[done..];
         let fresh = &fresh[..fresh.len().min((ready - done).next_multiple_of(SIGN_BATCH))];
-        space.codes.heads.view().prefetch_again(fresh);
+        space.codes.heads.view().prefetch_all(fresh);
         let (errors, limit) = (pace.gate_errors, self.limit);
         space.codes.glance(kernel, &self.query, errors, limit, fresh, &mut self.glances);
     }
@@ -243,7 +243,7 @@ impl Walk {
 
     #[inline(always)]
     fn score(&mut self, kernel: impl Kernel, space: &Space, layer: &Layer) {
-        space.codes.nibbles.view().prefetch_again(&self.admitted);
+        space.codes.nibbles.view().prefetch_all(&self.admitted);
         space.codes.estimate(kernel, &self.query, 0.0, &self.admitted, &mut self.scores);
         // One just past the limit is not worth expanding, but may yet be a hit on its floats.
         let doubt = space.codes.error(&self.query, self.admitted[0], self.limit);
