@@ -217,7 +217,8 @@ THOROUGH: Variants = STANDARD | {
     "usearch:bf16": partial(Usearch, dtype="bf16"),
     "usearch:f32": partial(Usearch, dtype="f32"),
 }
-# Builds that take minutes each, of indexes that trail the other peers on the smaller sets.
+# Left out for their time. Not all trail: on some smaller sets faiss-hnsw is the quickest graph to
+# build, and symphonyqg:8bit the quickest peer at a recall of 0.95.
 SLOW_BUILDS = {
     "inner": ("usearch:f16", "symphonyqg:32bit-degree64"),
     "wide": ("usearch:f16", "faiss-hnsw", "symphonyqg:32bit-degree64"),

@@ -6,7 +6,7 @@ speed is interpolated. A figure is the median of five such timings. "One at a ti
 two Python threads that each send single queries. Memory is the growth of the resident set from
 before the build to after the first searches. A dash means that the recall was not reached.
 
-By default the three slowest sets leave out the builds that trail on the others.
+Without --thorough, the three slowest sets leave out some of the peers' builds.
 """
 
 import importlib.metadata

@@ -71,7 +71,7 @@ def time_cycles(
         times = [timed(mem.healing.cycle) for _ in range(7)]
         click.echo(
             f"{label}: worst {max(times):.0f} ms, median {statistics.median(times):.0f} ms, "
-            f"{len(mem.healing.actions())} actions"
+            f"{len(mem.healing.actions(swarm_chaos.WHOLE_LOG))} actions"
         )
 
 
@@ -92,8 +92,8 @@ def quiet(cycles: int) -> None:
                     load, memory = rng.uniform(0.2, 0.8), rng.gauss(0.6, 0.05)
                     mem.swarm.heartbeat(name, load=load, memory=memory, cpu=rng.random())
             mem.healing.cycle()
-        issues = len(mem.healing.cycles())
-        click.echo(f"{len(mem.healing.actions())} actions, {issues} of {cycles} cycles with issues")
+        actions, issues = mem.healing.actions(swarm_chaos.WHOLE_LOG), mem.healing.cycles(cycles)
+        click.echo(f"{len(actions)} actions, {len(issues)} of {cycles} cycles with issues")
 
 
 @main.command()

@@ -18,6 +18,7 @@ import hardwon
 from hardwon.swarm import Swarm
 
 KINDS = ("kill", "hang", "leak", "cut")
+WHOLE_LOG = 10_000
 _TASK_SECONDS = 0.25
 _BUSY_SHARE = 0.6
 _PATIENCE = 120.0
@@ -182,6 +183,6 @@ def run(
             live=live,
             orphans=sum(map(is_running, chaos.family)),
             actions=dict(
-                Counter(a.action for a in mem.healing.actions(10_000) if a.outcome == "done")
+                Counter(a.action for a in mem.healing.actions(WHOLE_LOG) if a.outcome == "done")
             ),
         )

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,7 +24,7 @@ class Supervisor:
         self.results: list[Result] = []
         self.unfinished: list[tuple[Run, str, str]] = []
         """Each stage that did not come to its end, and why."""
-        self._waiting = deque(runs)
+        self._waiting = iter(runs)  # The workers share it, so each run is taken once.
         self._deadline = time.monotonic() + seconds
         self._patience = patience
 
@@ -43,9 +42,8 @@ class Supervisor:
 
     def _work(self, cores: set[int]) -> None:
         os.sched_setaffinity(0, cores)  # Of this thread, and so of the processes that it starts.
-        with suppress(IndexError):
-            while True:
-                self._finish(self._waiting.popleft())
+        for run in self._waiting:
+            self._finish(run)
 
     def _finish(self, run: Run) -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -67,7 +65,7 @@ class Supervisor:
     def _attempt(self, run: Run, folder: Path) -> str:
         """Says how the process ended."""
         journal, patience = Journal(folder).path, self._patience * max(1, run.rows / 100_000)
-        journal.touch()
+        journal.touch()  # The patience runs from its last change.
         process = subprocess.Popen(
             [sys.executable, "-m", "benches.timed.running", msgspec.json.encode(run), folder],
             stdout=sys.stderr,
