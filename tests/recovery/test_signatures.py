@@ -22,7 +22,11 @@ ENVIRONMENT = {
     ],
     "broker (rabbitmq)": ["pika.exceptions.AMQPConnectionError"],
     "broker (kafka)": ["kafka.errors.NoBrokersAvailable: NoBrokersAvailable"],
-    "service": ["ConnectionRefusedError: [Errno 111] Connection refused"],
+    "service": [
+        "ConnectionRefusedError: [Errno 111] Connection refused",
+        "E   ConnectionRefusedError: [Errno 111]\n\ntests/test_mongo.py:12: ConnectionRefusedError",
+        "E   ConnectionRefusedError: [Errno 111]\n\nclient.py:5432: ConnectionRefusedError",
+    ],
     "webdriver": ["selenium.common.exceptions.SessionNotCreatedException: Message: session"],
     "webdriver (selenium)": ["HTTPConnectionPool(host='localhost', port=4444): Connection refused"],
     "port": ["OSError: [Errno 98] Address already in use", "Error: listen EADDRINUSE :::3000"],

@@ -65,6 +65,8 @@ _QUOTATION = re.compile(
     r"AssertionError|AssertionFailedError|\bassert\b|DID NOT RAISE|\bPASSED\b|\.\.\. ok\b|[✓✔]"
     r"|--- PASS|^\W*(?:Expected|Received)\b|^\s*>?\s*\d+ \||^\s*(?:except|raise|def|with) "
     r"|^E?\s+[-+?] "
+    # pytest ends a traceback with its place, whose path and line number may suggest any service.
+    r"|\.py:\d+: \w+\s*$"
 )
 _CODE_ERROR = re.compile(r"(?:Error|Exception)\b|\berror\b|\bFAIL|panicked|\bassert\b")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
