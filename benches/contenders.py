@@ -217,13 +217,6 @@ THOROUGH: Variants = STANDARD | {
     "usearch:bf16": partial(Usearch, dtype="bf16"),
     "usearch:f32": partial(Usearch, dtype="f32"),
 }
-# Left out for their time. Not all trail: on some smaller sets faiss-hnsw is the quickest graph to
-# build, and symphonyqg:8bit the quickest peer at a recall of 0.95.
-SLOW_BUILDS = {
-    "inner": ("usearch:f16", "symphonyqg:32bit-degree64"),
-    "wide": ("usearch:f16", "faiss-hnsw", "symphonyqg:32bit-degree64"),
-    "gcide": ("usearch:f16", "symphonyqg:8bit", "faiss-hnsw"),
-}
 DISTRIBUTIONS = ("numpy", "rabitqlib", "faiss-cpu", "hnswlib", "usearch")
 
 

@@ -5,8 +5,6 @@ until two settings at most a fifth apart lie on either side of each recall; both
 speed is interpolated. A figure is the median of five such timings. "One at a time, 2 threads" is
 two Python threads that each send single queries. Memory is the growth of the resident set from
 before the build to after the first searches. A dash means that the recall was not reached.
-
-Without --thorough, the three slowest sets leave out some of the peers' builds.
 """
 
 import importlib.metadata
@@ -71,7 +69,7 @@ def chosen(names: str, known: list[str], option: str) -> list[str]:
 @click.command(help=__doc__)
 @click.option("--sets", default=",".join([SMALL, *datasets.METRICS]), show_default=True)
 @click.option("--libraries", help="Libraries or variants, with commas between, to run on each set.")
-@click.option("--thorough", is_flag=True, help="Run every peer everywhere, at more settings.")
+@click.option("--thorough", is_flag=True, help="Run the peers at more settings.")
 @click.option("--kernel", help="Force Hardwon's kernels, such as avx2.")
 @click.option("--clock", type=click.Choice(CLOCKS), default="wall", help="cpu suits a busy host.")
 @click.option("--out", type=click.Path(path_type=Path), default=CACHE / "results")
@@ -115,8 +113,6 @@ def main(
             save(results, out)
             continue
         for variant in variants:
-            if not (thorough or libraries) and variant in contenders.SLOW_BUILDS.get(name, ()):
-                continue
             start = time.perf_counter()
             new = in_new_process(measure, name, variant, clock)
             others = [m for m in results.measurements if (m.dataset, m.variant) != (name, variant)]

@@ -91,9 +91,9 @@ def measure(name: str, folder: str) -> dict[str, float]:
         figures[f"{label}, new value"] = median_seconds(searches(partial(_tag, field, 1)))
     new_rows = itertools.count(len(texts))
 
-    def after_writes(field: str) -> Iterator[Callable[[], object]]:
+    def after_writes(field: str, writer: Store = store) -> Iterator[Callable[[], object]]:
         for row, search in zip(unseen, searches(partial(_tag, field, 1)), strict=True):
-            store.add(next(new_rows), query_texts[row], data.queries[row])
+            writer.add(next(new_rows), query_texts[row], data.queries[row])
             yield search
 
     def writes() -> Iterator[Callable[[], object]]:
@@ -105,6 +105,12 @@ def measure(name: str, folder: str) -> dict[str, float]:
         store.effort = efforts[field]
         figures[f"filter {1 / values:.1%}, after a write"] = median_seconds(after_writes(field), 25)
     figures["one write, between searches"] = median_seconds(writes(), 25)
+    if name == "hardwon":
+        other = STORES[name](Path(folder))
+        other.open()
+        store.effort, label = efforts["of100"], "filter 1.0%, after another handle's write"
+        figures[label] = median_seconds(after_writes("of100", other), 25)
+        other.close()
     store.close()
     return figures
 
