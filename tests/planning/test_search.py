@@ -121,6 +121,17 @@ def test_independent_goals_do_not_multiply(planner, cost):
     assert len(planner.plan(goal, actions, max_states=20_000).steps) == 80 + 5 * 7
 
 
+def test_steps_that_achieve_nothing_new_are_not_tried(planner):
+    clean = {f"clean{n}": True for n in range(30)}
+    actions = [Action(f"rebuild {key}", sets={"built": True, key: False}) for key in clean]
+    actions += [Action("left", sets={"left": True, "right": False})]
+    actions += [Action("right", sets={"left": False, "right": True})]
+    state = clean | {"built": True}
+    with pytest.raises(NoPlanError) as failure:
+        planner.plan(state | {"left": True, "right": True}, actions, state, max_states=10)
+    assert failure.value.reason == "unreachable"
+
+
 def test_nested_keys_decimals_and_absent_keys(planner):
     actions = [{"name": "pour", "requires": {"lid": False}, "adds": {"jug.litres": 0.1}}]
     assert len(planner.plan({"jug": {"litres": 1}}, actions).steps) == 10

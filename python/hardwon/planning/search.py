@@ -76,6 +76,8 @@ class _Search:
         self._key_bits = {key: _mask(indices) for key, indices in self._of_key.items()}
         self._holding = _Memo(self._conditions_holding)
         self._counted = [key for key in self._of_key if key in relaxed.counted]
+        uncounted = set(self._counted).isdisjoint
+        self._counts = [not uncounted((*rule.sets, *rule.adds)) for rule in relaxed.rules]
         self._numbers: list[Numbers] = []
         self._number_bits = _Memo(self._intern)
         units = [round(rule.cost / _COST_UNIT) for rule in relaxed.rules]
@@ -91,7 +93,10 @@ class _Search:
     def run(self, max_cost: float, max_states: int) -> Solution:
         relaxed, width = self._relaxed, self._width
         goal = _mask(relaxed.goal)
-        chunks, every_rule = self._usable_rules(), (1 << len(relaxed.rules)) - 1
+        chunks, rule_count = self._rule_masks(), len(relaxed.rules)
+        every_rule = (1 << rule_count) - 1
+        may_be_idle = _mask(rule for rule, counts in enumerate(self._counts) if not counts)
+        unjudged = may_be_idle << rule_count | every_rule
         move = _Memo(self._move)
         moves = _Memo[int, list[Move]](lambda rules: [*map(move.__getitem__, _members(rules))])
         shares = [share for share, _ in self._landmarks]
@@ -118,9 +123,10 @@ class _Search:
                 return self._solution(state, came_from)
             if len(best) > max_states:
                 raise self._failure("effort", f" among the first {max_states:,} states", best)
-            usable = every_rule
+            judged = unjudged
             for bits, rules_for in chunks:
-                usable &= rules_for[state & bits]
+                judged &= rules_for[state & bits]
+            usable = judged & every_rule & ~(judged >> rule_count)
             for keep, put, cost, hits, counts, rule in moves[usable]:
                 after, total = state & keep | put, spent + cost
                 if counts:
@@ -157,29 +163,35 @@ class _Search:
             return NoPlanError(f"no plan reaches {describe(never)}{within}", reason, never)
         return NoPlanError(f"no plan reaches {describe(goal)} all at once{within}", reason, goal)
 
-    def _usable_rules(self) -> list[tuple[int, _Memo[int, int]]]:
-        """For each run of condition bits, the rules that each setting of it does not forbid."""
-        users = [0] * self._width
-        for rule, needs in enumerate(self._relaxed.needs):
+    def _rule_masks(self) -> list[tuple[int, _Memo[int, int]]]:
+        """For each run of condition bits, what each setting of it says of the rules.
+
+        The low half has the rules that it does not forbid, and the high half those that add
+        nothing to it. A rule that adds nothing anywhere is idle: no cheapest plan needs it, and
+        trying it would repeat every finished step in every later state.
+        """
+        relaxed = self._relaxed
+        concerned = [0] * self._width
+        for rule, (needs, gives) in enumerate(zip(relaxed.needs, relaxed.gives, strict=True)):
             for condition in needs:
-                users[condition] |= 1 << rule
+                concerned[condition] |= 1 << rule
+            for condition in gives:
+                concerned[condition] |= 1 << (len(relaxed.rules) + rule)
 
         def chunk(bits: int) -> tuple[int, _Memo[int, int]]:
-            def allowed(holding: int) -> int:
-                forbidden = 0
+            def rules_for(holding: int) -> int:
+                struck = 0
                 for condition in _members(bits & ~holding):
-                    forbidden |= users[condition]
-                return ~forbidden
+                    struck |= concerned[condition]
+                return ~struck
 
-            return bits, _Memo(allowed)
+            return bits, _Memo(rules_for)
 
-        needed = [condition for condition, rules in enumerate(users) if rules]
-        starts = range(0, len(needed), _CHUNK_BITS)
-        return [chunk(_mask(needed[start : start + _CHUNK_BITS])) for start in starts]
+        every = range(self._width)
+        return [chunk(_mask(every[at : at + _CHUNK_BITS])) for at in every[::_CHUNK_BITS]]
 
     def _move(self, index: int) -> Move:
-        rule = self._relaxed.rules[index]
-        counts = bool(self._counted) and not {*rule.sets, *rule.adds}.isdisjoint(self._counted)
+        rule, counts = self._relaxed.rules[index], self._counts[index]
         cleared = put = 0
         for key, value in rule.sets.items():
             if key in self._key_bits:
